@@ -1,0 +1,41 @@
+"""Sharing the cores between threads, with progress on standard error."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def progress(items: Iterable[Item], label: str | None, total: int | None = None) -> Iterable[Item]:
+    """Show a bar once the work has taken a second, if standard error is a terminal."""
+    return tqdm(items, desc=label, total=total, delay=1, leave=False, disable=None if label else True)
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
+    """Map in order over threads that share out the cores. Suits NumPy work, which releases the GIL."""
+    if len(items) <= 1:
+        return [function(item) for item in items]
+    workers = min(cores(), len(items))
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with _pools().limit(limits=cores() // workers, user_api="blas"):
+            return list(progress(pool.map(function, items), label, len(items)))
+    finally:
+        pool.shutdown(cancel_futures=True)
