@@ -33,7 +33,7 @@ class Propagation:
         self.basis = basis.astype(np.complex64)
 
     def __call__(self, position: np.ndarray, timing: np.ndarray) -> np.ndarray:
-        """(samples, arrays, antennas, subcarriers) at (samples, 3) positions, sampled (samples, arrays) seconds late."""
+        """(samples, arrays, antennas, subcarriers) at (samples, 3) positions, with (samples, arrays) extra delays."""
         distance = self.scene.distance(position)
         delay = (distance + self.scene.lead) / LIGHT_SPEED
         # Whole cycles go in double precision; single is then enough.
