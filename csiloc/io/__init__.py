@@ -1,0 +1,28 @@
+"""Reading the field's file formats into a `Survey`, and writing one."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from csiloc.io.options import ReadOptions
+    from csiloc.survey import Survey
+
+__all__ = ["read", "write"]
+
+
+def read(path: str | PathLike[str], options: "ReadOptions | None" = None, **settings: Any) -> "Survey":
+    """The survey in a file, folder or zip. Keywords are `ReadOptions` fields, and override `options`."""
+    from csiloc.io.options import ReadOptions
+    from csiloc.io.reading import read_survey
+
+    given: Mapping[str, Any] = options.model_dump() if options else {}
+    return read_survey(Path(path).expanduser(), ReadOptions.parse({**given, **settings}))
+
+
+def write(survey: "Survey", path: str | PathLike[str]) -> None:
+    """Save a survey in the plain form, as `.npz`, `.h5` or `.hdf5`."""
+    from csiloc.io.writing import write_plain
+
+    write_plain(survey, Path(path).expanduser())

@@ -1,0 +1,74 @@
+"""From an array in any axis order, with any spelling of complex numbers, to a survey's `csi`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from csiloc.errors import CsilocError
+from csiloc.io.limits import check_channels
+from csiloc.io.options import AXES
+from csiloc.io.rows import LazyRows
+from csiloc.io.stored import Stored
+from csiloc.survey import block_rows
+
+PLAIN_AXES = {
+    1: ("subcarriers",),
+    2: ("samples", "subcarriers"),
+    3: ("samples", "antennas", "subcarriers"),
+    4: ("samples", "arrays", "antennas", "subcarriers"),
+}
+PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
+
+
+def complex_type(dtype: np.dtype) -> np.dtype | None:
+    """The fields of a real/imaginary compound, in that order; None for any other type."""
+    names = {name.lower(): name for name in dtype.names or ()}
+    pair = next((pair for pair in PART_NAMES if set(pair) == set(names)), None)
+    return None if pair is None else dtype[[names[part] for part in pair]]
+
+
+def plain_axes(shape: Sequence[int], is_real: bool, subcarriers: int | None) -> tuple[str, ...] | None:
+    """The plain form's axes for this shape: a last axis of 2 is real and imaginary, unless there are 2 frequencies."""
+    split = is_real and len(shape) >= 3 and shape[-1] == 2 and (subcarriers != 2 or len(shape) == 5)
+    if subcarriers == 1 and not split and shape and shape[-1] != 1:
+        return PLAIN_AXES.get(len(shape) + 1, ("",))[:-1] or None  # MATLAB drops a last axis of 1.
+    axes = PLAIN_AXES.get(len(shape) - split)
+    return axes and axes + ("parts",) * split
+
+
+def arrange(source: Stored, axes: Sequence[str]) -> LazyRows:
+    """`source`, whose axes have these names, as (samples, arrays, antennas, subcarriers)."""
+    compound = complex_type(source.dtype)
+    if source.dtype.kind not in "iufc" and compound is None:
+        raise CsilocError(f"{source.name} holds {source.dtype}, not numbers.")
+    if len(axes) != len(source.shape):
+        raise CsilocError(f"{source.name} has shape {source.shape}, which does not fit the axes {','.join(axes)}.")
+    sizes = dict(zip(axes, source.shape, strict=True))
+    split = "parts" in sizes
+    if split and (sizes["parts"] != 2 or source.dtype.kind not in "iuf"):
+        raise CsilocError(f"{source.name} is {source.dtype} {source.shape}; its parts axis must hold 2 real numbers.")
+    shape = tuple(sizes.get(name, 1) for name in AXES[:4])
+    if 0 in shape:
+        raise CsilocError(f"{source.name} is empty: its shape is {source.shape}.")
+    check_channels(source.name, shape, source.dtype.itemsize * (1 + split))
+    dtype = np.complex64 if split or source.dtype.kind in "cV" else np.float32
+    along = axes.index("samples") if "samples" in sizes else None
+    source = source.along(along or 0, block_rows(shape))
+    kept = [name for name in axes if name != "parts"]
+    order = [kept.index(name) for name in AXES[:4] if name in kept]
+
+    def fetch(start: int, stop: int) -> np.ndarray:
+        # The block keeps the file's own axis order in memory, so that reading never has to transpose.
+        extent = [stop - start if name == "samples" else sizes[name] for name in kept]
+        block = np.empty(extent[::-1], dtype).T if source.is_reversed else np.empty(extent, dtype)
+        target = block
+        if split:
+            target = np.moveaxis(block[..., None].view(np.float32), -1, axes.index("parts"))
+        elif compound is not None:
+            fields = [(name, np.float32, 4 * (compound.names or ()).index(name)) for name in source.dtype.names or ()]
+            target = block.view(dict(zip(("names", "formats", "offsets"), zip(*fields, strict=True), strict=True)))
+        with np.errstate(over="ignore"):
+            source.copy_to(target, along or 0, slice(None) if along is None else slice(start, stop))
+        return block.transpose(order).reshape(stop - start, *shape[1:])
+
+    return LazyRows(shape, dtype, fetch)

@@ -1,0 +1,81 @@
+"""What a user can state about their files."""
+
+from os import PathLike, fspath
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from csiloc.options import Options
+
+AXES = ("samples", "arrays", "antennas", "subcarriers", "parts")
+METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
+HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+
+
+class ReadOptions(Options):
+    """Every setting of `csiloc.read`. A format ignores those that do not concern it."""
+
+    format: str | None = Field(None, description="The format's name, where the files do not show it.")
+    labels: str | None = Field(
+        None, description="Label table: a row per file, or a timed track. Default: labels.csv in the data folder."
+    )
+    csi_variable: str | None = Field(None, description="Variable that holds the channels, if not 'csi'.")
+    position_variable: str | None = Field(None, description="Variable that holds the positions, if not 'position'.")
+    frequency_variable: str | None = Field(None, description="Variable that holds the frequencies, if not 'frequency'.")
+    environment_variable: str | None = Field(None, description="Variable or column that names the environment.")
+    group_variable: str | None = Field(None, description="Variable or column that names the run or visit.")
+    time_variable: str | None = Field(None, description="Variable or column that holds the time.")
+    axes: str | None = Field(
+        None,
+        description="The channel array's axes, separated by commas, out of samples, arrays, antennas, subcarriers "
+        "and parts (real and imaginary).",
+    )
+    subcarrier_order: Literal["auto", "ascending", "descending", "fft"] = Field(
+        "auto", description="How an array file or table stores its subcarriers; fft is the upper half band first."
+    )
+    position_unit: Literal["m", "cm", "mm"] | None = Field(
+        None, description="Unit of the positions. Default: what the header or format states, otherwise metres."
+    )
+    frequency_unit: Literal["Hz", "kHz", "MHz", "GHz"] | None = Field(
+        None, description="Unit of the frequencies. Default: what the header states, otherwise hertz."
+    )
+    encoding: str = Field("utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
+    decimal: Literal["point", "comma"] | None = Field(
+        None, description="Decimal mark of text tables, where their numbers leave it open."
+    )
+    chip: str | None = Field(None, description="Nexmon chip: 4339, 43455c0, 4358 or 4366c0.")
+    transmitter: str | None = Field(None, description="Keep only this MAC address's packets (Nexmon, ESP32).")
+    center_frequency: float | None = Field(
+        None, gt=0, description="Centre of the channel in hertz, for files that do not record it (Intel 5300)."
+    )
+    s_parameter: str | None = Field(None, description="VNA trace to use as the channel. Default: S21, or the only one.")
+    max_gap: float = Field(1.0, gt=0, description="Longest gap in a timed track to interpolate across, in seconds.")
+    join_window: float = Field(
+        0.05, gt=0, description="How far apart in seconds several arrays' packets may be and still make one sample."
+    )
+    drop_lifted: bool = Field(False, description="Leave out CTW samples taken while the robot was being lifted.")
+
+    @field_validator("labels", "chip", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        """YAML reads a chip such as 4358 as a number."""
+        return fspath(value) if isinstance(value, PathLike) else str(value) if type(value) is int else value
+
+    @field_validator("axes", mode="before")
+    @classmethod
+    def _known_axes(cls, value: Any) -> Any:
+        if not isinstance(value, str | list | tuple):
+            return value
+        names = value.lower().replace(",", " ").split() if isinstance(value, str) else [str(name) for name in value]
+        if not set(names) <= set(AXES) or len(set(names)) != len(names):
+            raise ValueError(f"name each axis once, out of {', '.join(AXES)}")
+        return ",".join(names)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError("no such text encoding") from None
+        return value

@@ -1,0 +1,58 @@
+"""What a user pointed at: one file, or the files under a folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+IGNORED = re.compile(r"\..*|.*\.dvc|__MACOSX|~\$.*")
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts run2 before run10, on every system alike."""
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", name))], name
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Every file but hidden ones and DVC's, in a stable order."""
+        if not self.path.is_dir():
+            return [self.path]
+        found: list[Path] = []
+        seen = set()
+        for parent, folders, names in os.walk(self.path, onerror=_fail, followlinks=True):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted((name for name in folders if not IGNORED.fullmatch(name)), key=natural_key)
+            here = Path(parent)
+            found += [here / name for name in sorted(names, key=natural_key) if not IGNORED.fullmatch(name)]
+        return found
+
+    def name(self, file: Path) -> str:
+        """How a message or a label table calls one of the files."""
+        return file.relative_to(self.folder).as_posix()
+
+    @property
+    def simulated(self) -> bool:
+        """Whether a simulator left its mark beside the files."""
+        return (self.folder / "simulated.json").is_file() or any(file.name == "simulated.json" for file in self.files)
+
+
+def head(path: Path, size: int = 4096) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def _fail(error: OSError) -> None:
+    raise error
