@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 import csiloc
 from csiloc.errors import CsilocError
@@ -167,6 +168,15 @@ def test_any_shape(preset, shape):
 @given(st.sampled_from(["rooms", "wifi", "table"]), st.slices(110))
 def test_every_slice_has_the_same_values(preset, rows):
     np.testing.assert_array_equal(simulate_lazily(small(preset)).csi[rows], simulate(small(preset)).csi[rows])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_number_of_blas_threads_changes_no_bit(preset):
+    def channels(threads):
+        with threadpool_limits(threads, "blas"):
+            return simulate_lazily(small(preset)).csi[:]
+
+    assert channels(1).tobytes() == channels(2).tobytes()
 
 
 def test_a_large_survey_is_lazy_and_the_same_in_threads(monkeypatch):

@@ -29,6 +29,7 @@ class Room:
 class Radio:
     """The measuring equipment. Offsets are standard deviations; an array's antennas share the per-packet ones.
 
+    carrier: the middle of the band.
     span: from the first subcarrier to the last.
     tones: the relative places of unevenly spaced subcarriers; any other count is spread evenly.
     coherent: both ends share a clock, so there is no per-packet phase offset and the chains are calibrated.
@@ -107,7 +108,10 @@ FOUR_ROOMS = (
 # The subcarriers that 802.11n reports for a 20 MHz channel when it groups them in twos.
 WIFI_TONES = (*range(-28, 0, 2), -1, *range(1, 28, 2), 28)
 
-SOUNDER = Radio(1.25e9, 923 * 20e6 / 1024, 1, 16, 924, snr_db=25, timing_offset=10e-9, gain_offset_db=0.3)
+# CTW 2019 keeps bins -462 to 461 of 1,024, so the middle of its band is half a bin below 1.25 GHz.
+BIN = 20e6 / 1024
+
+SOUNDER = Radio(1.25e9 - BIN / 2, 923 * BIN, 1, 16, 924, snr_db=25, timing_offset=10e-9, gain_offset_db=0.3)
 VNA = Radio(2.45e9, 100e6, 1, 1, 601, snr_db=30, timing_offset=0, gain_offset_db=0.05, coherent=True)
 WIFI = Radio(5.32e9, 17.5e6, 3, 3, 30, snr_db=25, timing_offset=25e-9, gain_offset_db=1, loss=0.05, tones=WIFI_TONES)
 

@@ -10,6 +10,15 @@ from scipy.special import jv
 from csiloc.simulation.scene import LIGHT_SPEED, Scene
 
 TOLERANCE = 1e-6
+STEPS = 2**22
+
+
+def _fixed_point(values: np.ndarray) -> np.ndarray:
+    """Round complex values of up to about 1 so that sums of their products are exact in double precision.
+
+    BLAS adds in an order that depends on its threads. That must not change a bit, as a sample's id is its hash.
+    """
+    return np.rint(values.astype(np.complex128) * STEPS) / STEPS
 
 
 class Propagation:
@@ -30,7 +39,7 @@ class Propagation:
         significant = np.abs(jv(np.arange(2 * argument[-1] + 20), argument[-1])) > TOLERANCE
         order = np.arange(np.flatnonzero(significant)[-1] + 1)[:, None]
         basis = np.where(order, 2, 1) * (-1j) ** order * jv(order, argument) * np.exp(-1j * turn * self.middle)
-        self.basis = basis.astype(np.complex64)
+        self.basis = _fixed_point(basis)
 
     def __call__(self, position: np.ndarray, timing: np.ndarray) -> np.ndarray:
         """(samples, arrays, antennas, subcarriers) at (samples, 3) positions, with (samples, arrays) extra delays."""
@@ -40,6 +49,8 @@ class Propagation:
         cycles = np.angle(self.scene.gain) / (2 * np.pi) - self.carrier * delay
         phase = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
         amplitude = (np.abs(self.scene.gain) / distance).astype(np.float32)
+        total = amplitude.sum(-1, keepdims=True)
+        amplitude /= total
         weight = np.stack([np.cos(phase) * amplitude, np.sin(phase) * amplitude], axis=-1)
         scaled = ((delay + (timing[..., None, None] - self.middle)) / self.half_range).astype(np.float32)
 
@@ -48,5 +59,5 @@ class Propagation:
         for order in range(len(self.basis)):
             np.matmul(term[..., None, :], weight, out=moments[..., order : order + 1, :])
             before, term = term, twice * term - before
-        channel = moments.view(np.complex64).reshape(-1, len(self.basis)) @ self.basis
-        return channel.reshape(*scaled.shape[:-1], -1)
+        channel = _fixed_point(moments.view(np.complex64).reshape(-1, len(self.basis))) @ self.basis
+        return channel.astype(np.complex64).reshape(*scaled.shape[:-1], -1) * total
