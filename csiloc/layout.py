@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from csiloc.errors import CsilocError
+from csiloc.storage import Stored
 from csiloc.survey import Survey
 
 NULL_RATIO = 1e-3
@@ -38,7 +39,7 @@ def usable_subcarriers(channels: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(Stored):
     """What a model expects of a sample, and which subcarriers it uses."""
 
     shape: tuple[int, ...]

@@ -1,0 +1,1 @@
+"""Transformers from channels to feature vectors."""

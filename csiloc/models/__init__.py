@@ -1,0 +1,1 @@
+"""Learners from features to positions, and the ways of combining them."""

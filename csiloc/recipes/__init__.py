@@ -1,0 +1,1 @@
+"""Which members to fit, and how to combine them."""

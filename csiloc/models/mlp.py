@@ -1,0 +1,78 @@
+"""The first paper's multilayer perceptron."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from csiloc.models.base import Belief, Blocks, Learner, distance
+from csiloc.models.projection import Projection
+
+CURVE_ROWS = 512
+
+
+def forward(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
+    """A trained ReLU network, in NumPy."""
+    for number in range(0, len(layers), 2):
+        if number:
+            np.maximum(inputs, 0, out=inputs)
+        inputs = inputs @ layers[number].T
+        inputs += layers[number + 1]
+    return inputs
+
+
+class MLP(Learner):
+    """Regresses the position, minimising the mean distance.
+
+    The epochs are shared equally between the `batch_sizes`. The learning rate falls to zero over the last third.
+    """
+
+    uses_torch = True
+
+    def __init__(
+        self,
+        layers: int = 5,
+        width: int = 512,
+        learning_rate: float = 5e-4,
+        epochs: int = 100,
+        batch_sizes: tuple[int, ...] = (128, 256, 512, 1024, 2048),
+        seed: int = 0,
+    ) -> None:
+        self.layers = layers
+        self.width = width
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.batch_sizes = batch_sizes
+        self.seed = seed
+
+    def fit(self, blocks: Blocks, targets: np.ndarray, validation: tuple[Blocks, np.ndarray] | None = None) -> Self:
+        from csiloc.models import descent
+
+        self.projection_ = Projection().fit(blocks)
+        self.centre_ = targets.mean(0)
+        self.scale_ = float(np.sqrt(targets.var(0).mean())) or 1.0
+        inputs = descent.tensor(self.projection_.transform(blocks))
+        scaled = descent.tensor((targets - self.centre_) / self.scale_)
+        rng = np.random.default_rng(self.seed)
+        layers = descent.dense_layers([inputs.shape[1], *[self.width] * self.layers, targets.shape[1]], rng)
+        epochs = descent.descend(
+            layers,
+            lambda rows: descent.mean_distance(descent.forward(layers, inputs[rows]), scaled[rows]),
+            len(inputs),
+            [self.batch_sizes[epoch * len(self.batch_sizes) // self.epochs] for epoch in range(self.epochs)],
+            lambda done: self.learning_rate * min(1, 3 * (1 - done)),
+            rng,
+        )
+        self.curves_: dict[str, list[float]] = {}
+        for loss in epochs:
+            self.weights_ = descent.arrays(layers)
+            self.curves_.setdefault("train_error_m", []).append(loss * self.scale_)
+            if validation:
+                rows = slice(None, None, 1 + len(validation[1]) // CURVE_ROWS)
+                estimate = self.believe([block[rows] for block in validation[0]]).estimate
+                error = distance(estimate, validation[1][rows]).mean()
+                self.curves_.setdefault("validation_error_m", []).append(float(error))
+        return self
+
+    def believe(self, blocks: Blocks) -> Belief:
+        return Belief.at(forward(self.weights_, self.projection_.transform(blocks)) * self.scale_ + self.centre_)
