@@ -1,0 +1,137 @@
+"""The look that all figures share, and the report's charts."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+INK, MUTED = "#1c2430", "#667085"
+COLOURS = ("#1d5fd1", "#e07b22", "#2a9d78", "#8a93a3", "#c2417a", "#7a55c7", "#b39200", "#30343c")
+ERROR_COLOURS = "plasma_r"
+MOST_POINTS = 1500
+SMALLEST_CM = 0.01
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # Names come from users' files.
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": "#c5cad3",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 10.5,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "grid.color": "#eaecf0",
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    "svg.hashsalt": "csiloc",
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw and save figures inside this. It sets aside the user's own matplotlibrc, which may ask for LaTeX."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def plain_ticks(axis: Any) -> None:
+    """Label a logarithmic axis 0.1, 1, 10: its default labels are mathtext."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(mpl.ticker.NullLocator())
+    axis.set_minor_formatter(NullFormatter())
+
+
+def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:
+    """At most `most` of `count` row numbers, ascending, the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _chart(width: float, height: float, left: float = 0.62, right: float = 0.15) -> tuple[Figure, Axes]:
+    # Fixed margins, in inches: an automatic layout draws every figure twice.
+    figure = Figure((width, height))
+    return figure, figure.add_axes((left / width, 0.5 / height, 1 - (left + right) / width, 1 - 0.62 / height))
+
+
+def error_cdf(errors: Mapping[str, np.ndarray]) -> Figure:
+    """The share of samples within each error, for each method. The first is drawn boldest."""
+    figure, axes = _chart(5.2, 3.3)
+    levels = np.linspace(0, 1, 301)
+    curves = [np.quantile(100 * values, levels).clip(SMALLEST_CM) for values in errors.values()]
+    for number, curve in enumerate(curves):
+        axes.plot(curve, 100 * levels, linewidth=1.4 if number else 2.4, zorder=9 - number)
+    axes.set(xscale="log", xlabel="Error (cm)", ylabel="Samples within it (%)", ylim=(0, 101))
+    axes.set_xlim(0.7 * min(curve[3] for curve in curves), 1.3 * max(curve[-1] for curve in curves))
+    plain_ticks(axes.xaxis)
+    return figure
+
+
+def kept_errors(errors: np.ndarray, doubt: np.ndarray, rejected: np.ndarray) -> np.ndarray:
+    """The mean error that is left once each share in `rejected` is dropped, the most doubtful samples first."""
+    means = np.cumsum(errors[np.argsort(doubt, kind="stable")]) / np.arange(1, len(errors) + 1)
+    return np.asarray(means[np.ceil((1 - rejected) * len(errors)).astype(int).clip(1) - 1])
+
+
+def rejection(errors: np.ndarray, radius: np.ndarray) -> Figure:
+    """Mean error against the share rejected: by radius, and by the error itself, which is the bound."""
+    figure, axes = _chart(5.2, 3.3)
+    rejected = np.linspace(0, 0.5, 101)
+    axes.plot(100 * rejected, 100 * kept_errors(errors, radius, rejected), linewidth=2.4, zorder=3)
+    axes.plot(100 * rejected, 100 * kept_errors(errors, errors, rejected), "--", color=COLOURS[3])
+    axes.set(xlabel="Samples rejected (%)", ylabel="Mean error of the rest (cm)", xlim=(0, 50), ylim=(0, None))
+    return figure
+
+
+def error_range(errors: np.ndarray) -> tuple[float, float]:
+    """The ends of a colour scale, in centimetres, for maps that are to be compared."""
+    low, high = np.quantile(100 * errors, (0.05, 0.995)).clip(SMALLEST_CM)
+    return float(low), float(max(high, 10 * low))
+
+
+def error_map(surveyed: np.ndarray, true: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
+    """Each scored sample at its true position, coloured by its error, over the positions that were learned from."""
+    figure, axes = _chart(5.2, 3.6, right=0.95)
+    axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#d9dde4", markersize=3, rasterized=True)
+    shown = thinned(len(true))
+    shown = shown[np.argsort(errors[shown])]
+    dots = axes.scatter(
+        *true[shown, :2].T,
+        c=(100 * errors[shown]).clip(*scale),
+        s=np.clip(5000 / len(np.unique(true[shown, :2].round(2), axis=0)), 9, 48),
+        norm=LogNorm(*scale),
+        cmap=ERROR_COLOURS,
+        linewidths=0,
+        zorder=3,
+        rasterized=True,
+    )
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.grid(False)
+    bar = figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label="Error (cm)")
+    bar.ax.spines["outline"].set_visible(False)
+    plain_ticks(bar.ax.yaxis)
+    return figure
+
+
+def confusion(true: np.ndarray, named: np.ndarray, names: list[str]) -> np.ndarray:
+    """(true, named) counts. `names` is sorted, and holds every value of both."""
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (np.searchsorted(names, true), np.searchsorted(names, named)), 1)
+    return counts
