@@ -12,12 +12,21 @@ from csiloc.survey import Survey
 NULL_RATIO = 1e-3
 JUNK_RATIO = 8.0
 PROBE_SAMPLES = 128
+PROBE_RUNS = 4
+NULL_SUBCARRIERS = "null_subcarriers"
+"""The constant in which a reader lists the bins that, by its format's standard, carry no channel."""
 
 
 def probe(survey: Survey) -> np.ndarray:
-    """The channels of a few samples, in short runs spread over the survey."""
-    starts = np.unique(np.linspace(0, max(len(survey) - 16, 0), PROBE_SAMPLES // 16).astype(int))
-    return np.concatenate([survey.channels(slice(start, start + 16)) for start in starts.tolist()])
+    """The channels of a few samples, in short runs spread over the survey. Bins known to be null are zero."""
+    # Few runs, because each costs a pass over a file that has its samples on the last axis.
+    run = PROBE_SAMPLES // PROBE_RUNS
+    starts = range(0, len(survey), run)
+    if len(survey) > PROBE_SAMPLES:
+        starts = np.linspace(0, len(survey) - run, PROBE_RUNS).astype(int).tolist()
+    channels = np.concatenate([survey.channels(slice(start, start + run)) for start in starts])
+    channels[..., survey.constants.get(NULL_SUBCARRIERS, [])] = 0
+    return channels
 
 
 def usable_subcarriers(channels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from csiloc.errors import CsilocError
 from csiloc.io.limits import check_channels
 from csiloc.io.options import AXES
-from csiloc.io.rows import LazyRows
+from csiloc.io.rows import LazyRows, ReadAhead
 from csiloc.io.stored import Stored
 from csiloc.survey import block_rows
 
@@ -21,10 +21,13 @@ PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
 
 
 def complex_type(dtype: np.dtype) -> np.dtype | None:
-    """The fields of a real/imaginary compound, in that order; None for any other type."""
+    """complex64, with the field names of this real/imaginary compound; None for any other type."""
     names = {name.lower(): name for name in dtype.names or ()}
     pair = next((pair for pair in PART_NAMES if set(pair) == set(names)), None)
-    return None if pair is None else dtype[[names[part] for part in pair]]
+    if pair is None:
+        return None
+    offsets = [4 * pair.index(name) for name in names]
+    return np.dtype({"names": list(names.values()), "formats": [np.float32] * 2, "offsets": offsets})
 
 
 def plain_axes(shape: Sequence[int], is_real: bool, subcarriers: int | None) -> tuple[str, ...] | None:
@@ -57,18 +60,21 @@ def arrange(source: Stored, axes: Sequence[str]) -> LazyRows:
     kept = [name for name in axes if name != "parts"]
     order = [kept.index(name) for name in AXES[:4] if name in kept]
 
-    def fetch(start: int, stop: int) -> np.ndarray:
-        # The block keeps the file's own axis order in memory, so that reading never has to transpose.
-        extent = [stop - start if name == "samples" else sizes[name] for name in kept]
-        block = np.empty(extent[::-1], dtype).T if source.is_reversed else np.empty(extent, dtype)
-        target = block
+    def target(block: np.ndarray) -> np.ndarray:
+        """The block, seen with the file's axes and kind of number."""
         if split:
-            target = np.moveaxis(block[..., None].view(np.float32), -1, axes.index("parts"))
-        elif compound is not None:
-            fields = [(name, np.float32, 4 * (compound.names or ()).index(name)) for name in source.dtype.names or ()]
-            target = block.view(dict(zip(("names", "formats", "offsets"), zip(*fields, strict=True), strict=True)))
-        with np.errstate(over="ignore"):
-            source.copy_to(target, along or 0, slice(None) if along is None else slice(start, stop))
-        return block.transpose(order).reshape(stop - start, *shape[1:])
+            return np.moveaxis(block[..., None].view(np.float32), -1, axes.index("parts"))
+        return block if compound is None else block.view(compound)
 
-    return LazyRows(shape, dtype, fetch)
+    def fetch_many(ranges: list[slice]) -> list[np.ndarray]:
+        # A block keeps the file's own axis order in memory, so that reading never has to transpose.
+        extents = [[rows.stop - rows.start if name == "samples" else sizes[name] for name in kept] for rows in ranges]
+        blocks = [np.empty(extent, dtype, "F" if source.is_reversed else "C") for extent in extents]
+        wanted = [slice(None)] if along is None else ranges
+        with np.errstate(over="ignore", invalid="ignore"):
+            source.fill(list(zip(wanted, map(target, blocks), strict=True)), along or 0)
+        return [block.transpose(order).reshape(-1, *shape[1:]) for block in blocks]
+
+    if along is not None and source.is_scattered(along):
+        return LazyRows(shape, dtype, ReadAhead(shape, fetch_many))
+    return LazyRows(shape, dtype, lambda start, stop: fetch_many([slice(start, stop)])[0])

@@ -10,7 +10,9 @@ GB = 10**9
 MAX_ARRAY_BYTES = 500 * GB
 """A channel array, which is read a block at a time."""
 MAX_LOADED_BYTES = 4 * GB
-"""Anything that is held whole: labels, a MATLAB v5 variable, a text file."""
+"""Anything that is held whole: positions, say, or a MATLAB v5 variable."""
+MAX_TEXT_BYTES = 1 * GB
+"""A label table or one VNA sweep."""
 MAX_SAMPLE_VALUES = 2**24
 MAX_SAMPLES = 100_000_000
 MAX_ARCHIVE_BYTES = 500 * GB

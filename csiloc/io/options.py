@@ -9,6 +9,7 @@ from csiloc.options import Options
 
 AXES = ("samples", "arrays", "antennas", "subcarriers", "parts")
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
+SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "utc": 1.0}
 HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 
 
@@ -17,7 +18,12 @@ class ReadOptions(Options):
 
     format: str | None = Field(None, description="The format's name, where the files do not show it.")
     labels: str | None = Field(
-        None, description="Label table: a row per file, or a timed track. Default: labels.csv in the data folder."
+        None,
+        description="Label table: a row per file, a row per sample, or a timed track; 'none' reads no labels. "
+        "Default: labels.csv in the data folder.",
+    )
+    track: str | None = Field(
+        None, description="Timed track, beside a label table that lists files. Default: track.csv in the data folder."
     )
     csi_variable: str | None = Field(None, description="Variable that holds the channels, if not 'csi'.")
     position_variable: str | None = Field(None, description="Variable that holds the positions, if not 'position'.")
@@ -44,18 +50,29 @@ class ReadOptions(Options):
         None, description="Decimal mark of text tables, where their numbers leave it open."
     )
     chip: str | None = Field(None, description="Nexmon chip: 4339, 43455c0, 4358 or 4366c0.")
-    transmitter: str | None = Field(None, description="Keep only this MAC address's packets (Nexmon, ESP32).")
-    center_frequency: float | None = Field(
-        None, gt=0, description="Centre of the channel in hertz, for files that do not record it (Intel 5300)."
+    transmitter: str | None = Field(None, description="MAC address whose packets to keep, or 'any' (Nexmon, ESP32).")
+    streams: int | None = Field(
+        None, ge=1, description="Keep Wi-Fi packets with this many spatial streams. Default: the most common number."
     )
-    s_parameter: str | None = Field(None, description="VNA trace to use as the channel. Default: S21, or the only one.")
-    max_gap: float = Field(1.0, gt=0, description="Longest gap in a timed track to interpolate across, in seconds.")
+    center_frequency: float | None = Field(
+        None,
+        gt=0,
+        description="Centre of the channel in hertz, for files that do not record it (Intel 5300, DICHASUS).",
+    )
+    s_parameter: str | None = Field(
+        None, description="VNA trace to use, or several separated by commas. Default: S21, or the only one."
+    )
+    max_gap: float | None = Field(
+        None,
+        gt=0,
+        description="Longest gap in a track to interpolate across, in seconds. Default: 3 usual steps, at least 1.",
+    )
     join_window: float = Field(
         0.05, gt=0, description="How far apart in seconds several arrays' packets may be and still make one sample."
     )
     drop_lifted: bool = Field(False, description="Leave out CTW samples taken while the robot was being lifted.")
 
-    @field_validator("labels", "chip", mode="before")
+    @field_validator("labels", "track", "chip", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         """YAML reads a chip such as 4358 as a number."""

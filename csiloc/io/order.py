@@ -1,10 +1,12 @@
 """Putting subcarriers in ascending order, and telling from the data which order they are in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.io.rows import LazyRows
-from csiloc.survey import Rows
+from csiloc.survey import Rows, Survey
 
 ENOUGH_SPECTRA = 512
 
@@ -22,6 +24,18 @@ def reordered(csi: Rows, index: np.ndarray) -> Rows:
     return LazyRows(csi.shape, csi.dtype, lambda start, stop: csi[start:stop][..., index])
 
 
+def in_ascending_order(survey: Survey, stated: str, name: str) -> Survey:
+    """The survey of a release whose publishers do not give the order, with a note on what was decided."""
+    order, evidence = stated, "as stated"
+    if stated == "auto":
+        _, arrays, antennas, _ = survey.csi.shape
+        count = max(ENOUGH_SPECTRA // (arrays * antennas) + 1, 256)
+        first = max(len(survey) - count, 0) // 2
+        order, evidence = detect_order(survey.csi[first : first + count], name)
+    csi = reordered(survey.csi, ascending_index(order, survey.csi.shape[-1]))
+    return replace(survey, csi=csi, notes=(*survey.notes, f"Subcarrier order in the file: {order} ({evidence})."))
+
+
 def detect_order(channels: np.ndarray, name: str) -> tuple[str, str]:
     """'ascending' or 'fft', and the evidence in words.
 
@@ -29,6 +43,7 @@ def detect_order(channels: np.ndarray, name: str) -> tuple[str, str]:
     Too little evidence is an error, or a short file could be read in another order than the training data was.
     """
     spectra = channels.reshape(-1, channels.shape[-1])
+    spectra = spectra[:: max(len(spectra) // ENOUGH_SPECTRA - 1, 1) | 1]
     spectra = spectra[np.isfinite(spectra).all(1) & spectra.any(1)].astype(np.complex128)
     count, subcarriers = spectra.shape
     if not count or subcarriers < 8:

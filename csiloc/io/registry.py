@@ -4,6 +4,8 @@ A format is a module with one of two pairs of functions:
 
 - `claims(path) -> bool` and `read(path, options) -> Survey`, where each file is a survey or a recording;
 - `claims_release(source) -> bool` and `read_release(source, options) -> Survey`, where several files make one.
+
+The Wi-Fi formats have `scan` in place of `read`: see `csiloc.io.captures`.
 """
 
 from collections.abc import Iterator
@@ -15,8 +17,10 @@ from typing import Any
 from csiloc.errors import CsilocError
 
 BUILT_IN = (
-    *("ctw", "uci"),
-    *("numpy", "hdf5"),
+    *("ctw", "uci", "mamimo", "dichasus"),
+    *("numpy", "hdf5", "matlab"),
+    *("intel", "atheros", "nexmon", "esp32"),
+    *("touchstone", "vna", "table"),
 )
 
 
@@ -25,10 +29,11 @@ def plugins() -> dict[str, EntryPoint]:
     return {point.name: point for point in sorted(entry_points(group="csiloc.formats")) if point.name not in BUILT_IN}
 
 
-def names() -> Iterator[str]:
+def names(with_plugins: bool = True) -> Iterator[str]:
     """Built-in formats first: the search for plugins is slow, and is spared where one of those fits."""
     yield from BUILT_IN
-    yield from plugins()
+    if with_plugins:
+        yield from plugins()
 
 
 def load(name: str) -> Any:

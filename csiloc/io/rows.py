@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from csiloc.survey import Rows
+from csiloc.survey import Rows, block_rows
 
 IN_MEMORY_BYTES = 2**26
 """Channels up to this size are simply kept in memory."""
+READ_AHEAD_BLOCKS = 12
 
 
 class LazyRows:
@@ -34,6 +35,41 @@ class LazyRows:
             return np.empty((0, *self.shape[1:]), self.dtype)
         first, last = sorted((wanted[0], wanted[-1]))
         return self._fetch(first, last + 1)[:: wanted.step]
+
+
+class ReadAhead:
+    """Fetches from a file in which every read costs a pass over the whole, such as one with samples on the last axis.
+
+    Once blocks are asked for in order, one pass reads the next several, and each is kept until it is taken.
+    """
+
+    def __init__(self, shape: tuple[int, ...], fetch_many: Callable[[list[slice]], list[np.ndarray]]) -> None:
+        self._samples, self._step, self._fetch_many = shape[0], block_rows(shape), fetch_many
+        self._waiting: dict[int, np.ndarray] = {}
+        self._expected = -1
+        self._lock = Lock()
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        number, skipped = divmod(start, self._step)
+        if stop > (number + 1) * self._step:
+            return self._fetch_many([slice(start, stop)])[0]
+        with self._lock:
+            if number not in self._waiting and number == self._expected and 8 * (stop - start) >= self._step:
+                self._read_from(number)
+            block = self._waiting.get(number)
+            if block is None:
+                self._expected = number + 1 if 8 * (stop - start) >= self._step else self._expected
+            elif stop - start == len(block):
+                return self._waiting.pop(number)
+        return self._fetch_many([slice(start, stop)])[0] if block is None else block[skipped:][: stop - start].copy("K")
+
+    def _read_from(self, first: int) -> None:
+        numbers = range(first, min(first + READ_AHEAD_BLOCKS, -(-self._samples // self._step)))
+        # The block before may still be on its way to another thread.
+        self._waiting = {number: block for number, block in self._waiting.items() if number == first - 1}
+        ranges = [slice(number * self._step, min((number + 1) * self._step, self._samples)) for number in numbers]
+        self._waiting |= zip(numbers, self._fetch_many(ranges), strict=True)
+        self._expected = numbers.stop
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

@@ -54,5 +54,12 @@ def head(path: Path, size: int = 4096) -> bytes:
         return file.read(size)
 
 
+def text_head(path: Path, suffixes: tuple[str, ...]) -> str:
+    """The ASCII at the start of a file with one of these suffixes: enough to know it by, in any encoding."""
+    if path.suffix.lower() not in suffixes:
+        return ""
+    return head(path, 2**15).replace(b"\0", b"").decode("ascii", "ignore")
+
+
 def _fail(error: OSError) -> None:
     raise error

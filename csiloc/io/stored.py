@@ -1,6 +1,8 @@
 """Arrays that stay in their files until a range along one axis is asked for."""
 
 import mmap
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -10,9 +12,13 @@ import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.io.limits import MAX_LOADED_BYTES, check_size
+from csiloc.parallel import cores
 
 STRIP_BYTES = 2**26
-"""The most of a file that one read keeps mapped, and so resident."""
+"""The most of a file that one thread keeps mapped, and so resident."""
+MAX_STRIPS_AT_ONCE = 4
+
+Targets = Sequence[tuple[slice, np.ndarray]]
 
 
 class Stored:
@@ -27,19 +33,23 @@ class Stored:
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
-    def copy_to(self, target: np.ndarray, axis: int, rows: slice) -> None:
-        """Fill `target` with `rows` along `axis`."""
+    def fill(self, targets: Targets, axis: int) -> None:
+        """Copy each range along `axis` into the array that goes with it."""
         raise NotImplementedError
 
     def along(self, axis: int, block: int) -> "Stored":
         """The same values, in a form that is quick to read `block` rows of `axis` at a time."""
         return self
 
+    def is_scattered(self, axis: int) -> bool:
+        """Whether reading a few rows of `axis` takes a pass over the whole file."""
+        return False
+
     def load(self) -> np.ndarray:
         check_size(self.name, self.nbytes, MAX_LOADED_BYTES)
         values = np.empty(self.shape, self.dtype)
         if values.size:
-            self.copy_to(values, 0, slice(None))
+            self.fill([(slice(None), values)], 0)
         return values
 
 
@@ -57,8 +67,9 @@ class Loaded(Stored):
     def __post_init__(self) -> None:
         self.shape, self.dtype = self.values.shape, self.values.dtype
 
-    def copy_to(self, target: np.ndarray, axis: int, rows: slice) -> None:
-        target[...] = self.values[index(axis, rows, len(self.shape))]
+    def fill(self, targets: Targets, axis: int) -> None:
+        for rows, target in targets:
+            target[...] = self.values[index(axis, rows, len(self.shape))]
 
 
 @dataclass(eq=False)
@@ -71,11 +82,14 @@ class Reversed(Stored):
     def __post_init__(self) -> None:
         self.name, self.shape, self.dtype = self.source.name, self.source.shape[::-1], self.source.dtype
 
-    def copy_to(self, target: np.ndarray, axis: int, rows: slice) -> None:
-        self.source.copy_to(target.T, len(self.shape) - 1 - axis, rows)
+    def fill(self, targets: Targets, axis: int) -> None:
+        self.source.fill([(rows, target.T) for rows, target in targets], len(self.shape) - 1 - axis)
 
     def along(self, axis: int, block: int) -> Stored:
         return Reversed(self.source.along(len(self.shape) - 1 - axis, block))
+
+    def is_scattered(self, axis: int) -> bool:
+        return self.source.is_scattered(len(self.shape) - 1 - axis)
 
     def load(self) -> np.ndarray:
         return self.source.load().T
@@ -100,17 +114,26 @@ class Mapped(Stored):
         if (missing := self.offset + self.nbytes - self.path.stat().st_size) > 0:
             raise CsilocError(f"{self.name} is cut off: {missing:,} bytes of its {self.shape} values are missing.")
 
-    def copy_to(self, target: np.ndarray, axis: int, rows: slice) -> None:
+    def is_scattered(self, axis: int) -> bool:
+        return prod(self.shape[:axis]) > 2 and self.nbytes > STRIP_BYTES
+
+    def fill(self, targets: Targets, axis: int) -> None:
         self._check_length()
         ndim = len(self.shape)
-        # Unless `axis` comes first, a few rows touch every page of the file: map it a strip at a time.
-        strips = [index(0, slice(None), ndim)]
-        if axis > 0:
-            longest = int(np.argmax(self.shape[:axis]))
-            step = max(1, self.shape[longest] * STRIP_BYTES // self.nbytes)
-            strips = [index(longest, slice(i, i + step), ndim) for i in range(0, self.shape[longest], step)]
-        with self.path.open("rb") as file:
-            for strip in strips:
+
+        def copy(strip: tuple[slice, ...]) -> None:
+            with self.path.open("rb") as file:
                 mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                whole = np.ndarray(self.shape, self.dtype, mapping, self.offset)
-                target[(*strip, ...)] = whole[(*strip, ...)][(*index(axis, rows, ndim), ...)]
+            values = np.ndarray(self.shape, self.dtype, mapping, self.offset)[(*strip, ...)]
+            with np.errstate(over="ignore", invalid="ignore"):
+                for rows, target in targets:
+                    target[(*strip, ...)] = values[(*index(axis, rows, ndim), ...)]
+
+        if not self.is_scattered(axis):
+            copy(())
+            return
+        longest = int(np.argmax(self.shape[:axis]))
+        step = max(1, self.shape[longest] * STRIP_BYTES // self.nbytes)
+        strips = [index(longest, slice(i, i + step), ndim) for i in range(0, self.shape[longest], step)]
+        with ThreadPoolExecutor(min(cores(), MAX_STRIPS_AT_ONCE)) as pool:
+            list(pool.map(copy, strips))

@@ -1,7 +1,7 @@
-"""Stated units, turned into metres and hertz."""
+"""Stated units, turned into metres, hertz and seconds."""
 
 from csiloc.errors import CsilocError
-from csiloc.io.options import HERTZ, METRES, ReadOptions
+from csiloc.io.options import HERTZ, METRES, SECONDS, ReadOptions
 
 
 def metres(options: ReadOptions, stated: str | None = None) -> float:
@@ -12,6 +12,11 @@ def metres(options: ReadOptions, stated: str | None = None) -> float:
 def hertz(options: ReadOptions, stated: str | None = None) -> float:
     """The size of one unit of frequency; `stated` is what a header says."""
     return _factor(HERTZ, "frequency_unit", options.frequency_unit, stated)
+
+
+def seconds(stated: str | None) -> float:
+    """The length of the unit of time that a header states."""
+    return _factor(SECONDS, "", None, stated)
 
 
 def _factor(units: dict[str, float], setting: str, chosen: str | None, stated: str | None) -> float:

@@ -110,6 +110,8 @@ def _tidy(field: str, values: np.ndarray, name: str) -> Any:
     if field in ("position", "valid"):
         return values
     values = np.atleast_1d(values.squeeze())
+    if field == "frequency" and values.ndim > 2:
+        raise CsilocError(f"{name} has shape {values.shape}; expected (subcarriers,) or (arrays, subcarriers).")
     # MATLAB saves whole numbers as doubles, and a group must not depend on the format that it came in.
     whole = field in ("environment", "group") and values.dtype.kind == "f" and np.isfinite(values).all()
     return (

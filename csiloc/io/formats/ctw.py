@@ -11,12 +11,11 @@ from csiloc.io import registry
 from csiloc.io.axes import arrange, plain_axes
 from csiloc.io.joining import concatenate
 from csiloc.io.options import ReadOptions
-from csiloc.io.order import ascending_index, detect_order, reordered
+from csiloc.io.order import in_ascending_order
 from csiloc.io.source import Source
 from csiloc.io.stored import Stored
 from csiloc.io.units import metres
 from csiloc.io.variables import rows_first
-from csiloc.layout import probe
 from csiloc.survey import Survey
 
 CHANNELS, POSITIONS, SNR = "h_Estimated", "r_Position", "SNR"
@@ -40,18 +39,9 @@ def read_release(source: Source, options: ReadOptions) -> Survey:
     notes = list(survey.notes)
     if training and (others := [source.name(file) for tag, file in sets.items() if tag not in training]):
         notes.append(f"The test set was not read; give its file to read it: {listing(others)}.")
-    order, evidence = str(options.subcarrier_order), "as stated"
-    if order == "auto":
-        order, evidence = detect_order(probe(survey)[::2], str(source.path))
-    notes.append(f"Subcarrier order in the file: {order} ({evidence}).")
-    subcarriers = survey.csi.shape[-1]
-    survey = replace(
-        survey,
-        csi=reordered(survey.csi, ascending_index(order, subcarriers)),
-        frequency=FREQUENCY.copy() if subcarriers == SUBCARRIERS else None,
-        simulated=source.simulated,
-        notes=tuple(notes),
-    )
+    frequency = FREQUENCY.copy() if survey.csi.shape[-1] == SUBCARRIERS else None
+    survey = replace(survey, frequency=frequency, simulated=source.simulated, notes=tuple(notes))
+    survey = in_ascending_order(survey, options.subcarrier_order, str(source.path))
     return _without_lifted(survey, options.drop_lifted)
 
 
@@ -93,14 +83,16 @@ def _read_set(file: Path, options: ReadOptions) -> Survey:
     tables = {}
     for variable, widths in ((POSITIONS, (2, 3)), (SNR, (antennas,))):
         beside = [file.with_name(variable + tail + suffix) for suffix in (file.suffix, *EDITIONS)]
+        if variable == POSITIONS and options.labels:
+            continue
         if found := next((path for path in beside if path.exists()), None):
             tables[variable] = rows_first(_open(found, variable).load(), samples, widths, is_reversed)
             if len(tables[variable]) != samples:
                 raise CsilocError(f"{file} has {samples} samples, but {found.name} has {len(tables[variable])}.")
-        elif variable == POSITIONS and "test" not in tail.lower() and not options.labels:
+        elif variable == POSITIONS and "test" not in tail.lower():
             raise CsilocError(
                 f"{file} has no positions: looked for {POSITIONS}{tail}.h5, .mat or .npy beside it. "
-                f"Channels that are only to be located go in a file named {CHANNELS}_CTW_Test{file.suffix}."
+                "To read the channels alone, set labels to 'none'."
             )
     position = tables[POSITIONS].astype(float) * metres(options) if POSITIONS in tables else None
     return Survey(csi, position, extra={"snr": tables[SNR]} if SNR in tables else {})

@@ -12,7 +12,7 @@ from csiloc.errors import CsilocError
 from csiloc.io.limits import MAX_ARRAY_BYTES, MAX_LOADED_BYTES, check_size
 from csiloc.io.options import ReadOptions
 from csiloc.io.scratch import Scratch
-from csiloc.io.stored import STRIP_BYTES, Loaded, Mapped, Stored, index
+from csiloc.io.stored import STRIP_BYTES, Loaded, Mapped, Stored, Targets, index
 from csiloc.io.variables import Variables, plain_survey
 from csiloc.survey import Survey
 
@@ -86,10 +86,11 @@ class _Dataset(Stored):
     dtype: np.dtype[Any]
     chunks: tuple[int, ...] | None
 
-    def copy_to(self, target: np.ndarray, axis: int, rows: slice) -> None:
+    def fill(self, targets: Targets, axis: int) -> None:
         try:
             with open_file(self.path) as file:
-                target[...] = file[self.key][index(axis, rows, len(self.shape))]
+                for rows, target in targets:
+                    target[...] = file[self.key][index(axis, rows, len(self.shape))]
         except OSError as error:
             raise CsilocError(f"{self.name} cannot be read: {error}") from error
 
@@ -104,5 +105,5 @@ class _Dataset(Stored):
         for start in range(0, self.shape[split], step):
             rows = slice(start, start + step)
             whole = np.memmap(copy, self.dtype, "r+" if start else "w+", shape=self.shape)
-            self.copy_to(whole[index(split, rows, len(self.shape))], split, rows)
+            self.fill([(rows, whole[index(split, rows, len(self.shape))])], split)
         return Mapped(self.name, copy, 0, self.shape, self.dtype, scratch)

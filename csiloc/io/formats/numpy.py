@@ -14,6 +14,7 @@ from csiloc.errors import CsilocError
 from csiloc.io.limits import MAX_ARRAY_BYTES, check_size
 from csiloc.io.options import ReadOptions
 from csiloc.io.scratch import Scratch
+from csiloc.io.source import Source, head
 from csiloc.io.stored import Loaded, Mapped, Reversed, Stored
 from csiloc.io.variables import Variables, plain_survey
 from csiloc.survey import Survey
@@ -29,9 +30,19 @@ def read(path: Path, options: ReadOptions) -> Survey:
     return plain_survey(path, variables(path, options.csi_variable or "csi"), options)
 
 
+def claims_release(source: Source) -> bool:
+    """A folder with a `.npy` file for each variable."""
+    return (source.path / "csi.npy").is_file()
+
+
+def read_release(source: Source, options: ReadOptions) -> Survey:
+    files = [file for file in source.files if file.suffix == ".npy" and file.parent == source.path]
+    return plain_survey(source.path, {file.stem: partial(open_npy, file) for file in files}, options)
+
+
 def variables(path: Path, lone_name: str = "csi") -> Variables:
     """A `.npy` file's one array goes by `lone_name`."""
-    if path.suffix.lower() == ".npy":
+    if head(path, 6) == np.lib.format.MAGIC_PREFIX or path.suffix.lower() == ".npy":
         return {lone_name: partial(open_npy, path)}
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]

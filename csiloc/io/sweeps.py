@@ -1,0 +1,35 @@
+"""What the VNA formats share: choosing traces, and making a sweep one sample."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from csiloc.errors import CsilocError, listing
+from csiloc.io.options import ReadOptions
+from csiloc.survey import Survey
+
+
+def choose_traces(path: Path, names: list[str], options: ReadOptions) -> list[str]:
+    default = names if len(names) == 1 else ["S21"]
+    wanted = options.s_parameter.upper().replace(",", " ").split() if options.s_parameter else default
+    if absent := [name for name in wanted if name not in names]:
+        raise CsilocError(f"{path} has no trace {absent[0]}. It has {listing(names)}; choose with s_parameter.")
+    return wanted
+
+
+def sweep(path: Path, frequency: np.ndarray, traces: Mapping[str, np.ndarray]) -> Survey:
+    """One sample, with an antenna for each trace."""
+    order = np.argsort(frequency)
+    if not np.isfinite(frequency).all():
+        raise CsilocError(f"{path} has a point without a frequency.")
+    if (repeats := np.flatnonzero(np.diff(frequency[order]) == 0)).size:
+        raise CsilocError(
+            f"{path} has {frequency[order][repeats[0]]:g} Hz more than once. "
+            "A file holds one sweep; or a spreadsheet has rounded the frequencies."
+        )
+    values = np.stack(list(traces.values()))[None, :, order]
+    with np.errstate(over="ignore"):
+        csi = values.astype(np.complex64 if np.iscomplexobj(values) else np.float32)
+    named = ", ".join(filter(None, traces))
+    return Survey(csi, frequency=frequency[order], notes=(f"The channel is {named}.",) if named else ())
