@@ -1,7 +1,7 @@
 """The look that all figures share, and the report's charts."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 INK, MUTED = "#1c2430", "#667085"
 COLOURS = ("#1d5fd1", "#e07b22", "#2a9d78", "#8a93a3", "#c2417a", "#7a55c7", "#b39200", "#30343c")
@@ -53,10 +53,9 @@ def style() -> Iterator[None]:
 def plain_ticks(axis: Any) -> None:
     """Label a logarithmic axis 0.1, 1, 10: its default labels are mathtext."""
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    axis.set_major_locator(LogLocator(subs=range(1, 10) if high < 5 * low else (1, 2, 5) if high < 200 * low else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_locator(mpl.ticker.NullLocator())
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:
@@ -108,7 +107,7 @@ def error_range(errors: np.ndarray) -> tuple[float, float]:
 def error_map(surveyed: np.ndarray, true: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
     """Each scored sample at its true position, coloured by its error, over the positions that were learned from."""
     figure, axes = _chart(5.2, 3.6, right=0.95)
-    axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#d9dde4", markersize=3, rasterized=True)
+    axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#cfd4dc", markersize=4, rasterized=True)
     shown = thinned(len(true))
     shown = shown[np.argsort(errors[shown])]
     dots = axes.scatter(
@@ -130,7 +129,7 @@ def error_map(surveyed: np.ndarray, true: np.ndarray, errors: np.ndarray, scale:
     return figure
 
 
-def confusion(true: np.ndarray, named: np.ndarray, names: list[str]) -> np.ndarray:
+def confusion(true: np.ndarray, named: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     """(true, named) counts. `names` is sorted, and holds every value of both."""
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (np.searchsorted(names, true), np.searchsorted(names, named)), 1)

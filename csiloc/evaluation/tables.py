@@ -49,11 +49,11 @@ def centimetres(metres: float) -> str:
 def heading(column: str) -> str:
     """'mean_error_m' as 'Mean error (cm)'."""
     words = column.removesuffix("_m").replace("_", " ").replace("rmse", "RMSE")
-    return words[:1].upper() + words[1:] + (" (cm)" if column.endswith("_m") else "")
+    return (words[:1].upper() + words[1:] if len(words) > 1 else words) + (" (cm)" if column.endswith("_m") else "")
 
 
 def cell(column: str, value: Any) -> str:
-    """A value as people read it. The column's name gives the unit: `_m` is metres, `_share` and `accuracy` fractions."""
+    """A value as people read it. Columns ending in `_m` hold metres, and in `_share` or `accuracy` fractions."""
     match value.item() if isinstance(value, np.generic) else value:
         case bool(ticked):
             return "✓" if ticked else ""
@@ -66,5 +66,7 @@ def cell(column: str, value: Any) -> str:
                 return centimetres(number)
             if column.endswith(("_share", "accuracy", "coverage")):
                 return f"{number:.1%}"
+            if column.endswith("seconds"):
+                return f"{number:,.1f}"
             return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.3g}"
     return str(value)

@@ -114,7 +114,7 @@ def _members(training: Training) -> dict[str, list[dict[str, Any]]]:
             {
                 "member": fitted.spec.name,
                 **metrics,
-                "seconds": round(fitted.seconds, 1),
+                "seconds": fitted.seconds,
                 "kept": id(fitted.member) in kept,
             }
         )

@@ -1,0 +1,54 @@
+"""The two papers' experiments. Each is a module whose `run(bench, figure)` draws a figure and returns a table."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from csiloc.errors import CsilocError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from csiloc.recipes.recipe import Runner
+    from csiloc.settings import Settings
+    from csiloc.survey import Survey
+
+STUDIES = {
+    "stability": "Real, imaginary, magnitude and phase over repeats at one position",
+    "slopes": "Fitted points (NDR) against slopes, k-fold",
+    "augmentation": "Error against the share of augmented data",
+    "mixing": "Each mixing rule against ensemble size",
+    "antennas": "The ensemble, NDR and a CNN against the number of antennas",
+    "environments": "Naming the environment: kNN against a decision tree and an SVM",
+    "features": "RMSE per environment and feature combination",
+    "neighbours": "RMSE against k",
+}
+"""What each study shows, by name."""
+
+
+def run_study(
+    name: str, survey: "Survey", settings: "Settings", runner: "Runner", folder: str | PathLike[str]
+) -> "pd.DataFrame":
+    """Run one study, write NAME.csv and NAME.png into `folder`, and return the table."""
+    if name not in STUDIES:
+        raise CsilocError(f"There is no study '{name}'. The studies are {', '.join(STUDIES)}.")
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from csiloc.evaluation.figures import style
+    from csiloc.evaluation.tables import write_csv
+    from csiloc.files import replacing
+    from csiloc.studies.bench import Bench
+    from csiloc.studies.drawing import caption
+
+    bench = Bench(name, survey, settings, runner)
+    with style():
+        figure = Figure(layout="constrained")
+        table: pd.DataFrame = import_module(f"{__name__}.{name}").run(bench, figure)
+        table["simulated"] = survey.simulated
+        caption(figure, STUDIES[name], " ".join(bench.remarks), survey.simulated)
+        with replacing(Path(folder, f"{name}.png")) as draft:
+            figure.savefig(draft, dpi=110)
+            write_csv(table, Path(folder, f"{name}.csv"))
+    return table

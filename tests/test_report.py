@@ -1,0 +1,146 @@
+"""The report, and CSV output."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from csiloc.evaluation.figures import kept_errors
+from csiloc.evaluation.tables import cell, centimetres, write_csv
+from csiloc.models.base import distance
+from csiloc.recipes import baselines
+from csiloc.recipes.local import LocalRunner
+from csiloc.recipes.reporting import scored, summary, write_report
+from csiloc.recipes.training import train
+from csiloc.settings import Settings
+from csiloc.simulation import Simulation, simulate
+
+HOSTILE = '<script>alert("x")</script> $\\frac{$ {{ 7 * 7 }} 実験室'
+
+
+class Page(HTMLParser):
+    def __init__(self, training, folder):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        write_report(training, folder / "report.html")
+        self.feed((folder / "report.html").read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += f" {data.strip()}" if data.strip() else ""
+
+
+@pytest.fixture(scope="module")
+def rooms():
+    survey = simulate(Simulation(preset="rooms", grid=6, sweeps=2, subcarriers=16))
+    survey = survey.select(np.isin(survey.environment, ["hall", "lab"]))
+    return replace(survey, environment=np.where(survey.environment == "lab", HOSTILE, "hall"))
+
+
+@pytest.fixture(scope="module")
+def tested(rooms):
+    return train(rooms, Settings.parse({"recipe": "knn", "split": {"test": 0.3}}), LocalRunner())
+
+
+@pytest.fixture(scope="module")
+def untested(rooms):
+    return train(rooms, Settings.parse({"recipe": "knn", "split": "none"}), LocalRunner())
+
+
+def test_the_page_leads_with_the_verdict_and_keeps_names_as_text(tested, tmp_path):
+    page, figures = Page(tested, tmp_path), summary(tested)
+    verdict, rest = page.text.split("Against the baselines")
+    assert figures["scored_on"] == "test" and figures["mean_error_m"] == tested.test.metrics["mean_error_m"]
+    assert f"Mean error {centimetres(figures['mean_error_m'])} cm" in verdict
+    assert figures["split"] in verdict and "Simulated data" in verdict
+    assert all(words in rest for words in ("1-NN on slopes", "RSS fingerprinting", "Confusion matrix", HOSTILE))
+    assert not page.tags & {"script", "link", "iframe"}
+    assert len(page.links) == 4 and all(link.startswith("data:") for link in page.links)
+
+
+def test_notes_are_shown_in_their_units(untested, tmp_path, monkeypatch):
+    row = {"family": HOSTILE, "error_m": 0.0123, "won_share": 0.25, "accuracy": np.float32(0.5), "kept": np.True_}
+    monkeypatch.setitem(untested.model.about, "notes", {"Screening": {"why": "Because.", "rows": [row, {"k": 3}]}})
+    page = Page(untested, tmp_path)
+    assert f"Screening Because. Family Error (cm) Won share Accuracy Kept k {HOSTILE} 1.23 25.0% 50.0% ✓ 3" in page.text
+    assert "No test set was held back" in page.text and "script" not in page.tags
+
+
+def test_an_ensemble_on_unmarked_data_names_its_rule(tmp_path):
+    survey = replace(simulate(Simulation(preset="tiny")), simulated=False)
+    ensemble = {"members": [{"layers": 1, "width": 8}] * 2, "epochs": 1, "mixing": "median-weighted"}
+    training = train(survey, Settings.parse({"recipe": "slope-ensemble", "slope_ensemble": ensemble}), LocalRunner())
+    text = Page(training, tmp_path).text
+    assert "median-weighted" in text and "A baseline does better" in text
+    assert "Simulated data" not in text and "Confusion" not in text
+
+
+def test_without_a_test_set_held_out_calibration_rows_are_scored(untested):
+    (rows, evaluation), figures = scored(untested), summary(untested)
+    assert figures["scored_on"] == "calibration" and "reliable_share" not in figures
+    assert untested.data.split.calibrates[rows].all()
+    # The finished kNN holds these rows, and would find each of them again.
+    assert figures["median_error_m"] > 0.03
+    assert 0.9 <= figures["radius_coverage"] < 1
+    assert 0.5 < figures["environment_accuracy"] == evaluation.right_environment.mean()
+
+
+@pytest.mark.parametrize("run", ["tested", "untested"])
+def test_baselines_match_a_plain_search_of_the_other_folds(run, request, monkeypatch):
+    training = request.getfixturevalue(run)
+    monkeypatch.setattr(baselines, "ROWS_AT_ONCE", 16)
+    data, rows = training.data, scored(training)[0]
+    chosen, errors = baselines.baseline_errors(training.survey, data, rows)
+    for number, row in enumerate(rows[chosen]):
+        known = np.flatnonzero((data.split.fold >= 0) & (data.split.fold != data.split.fold[row]))
+        estimates = {"Survey's centre": data.position[known].mean(0)}
+        for name, feature in baselines.baseline_features(data.layout).items():
+            values = feature.transform(training.survey.channels())
+            estimates[name] = data.position[known[distance(values[known], values[row]).argmin()]]
+        for name, estimate in estimates.items():
+            assert errors[name][number] == pytest.approx(distance(estimate, data.position[row]))
+
+
+def test_rejection_drops_the_largest_radii_first():
+    left = kept_errors(np.array([1.0, 9, 2, 4]), np.array([1, 3, 2, 4]), np.array([0, 0.25, 0.5, 1]))
+    assert left.tolist() == [4, 4, 1.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "shown"), [("a_m", 1.234, "123"), ("a_m", np.nan, ""), ("n", 12345, "12,345")]
+)
+def test_cells(column, value, shown):
+    assert cell(column, value) == shown
+
+
+def test_csv_keeps_numbers_and_disarms_formulas(tmp_path):
+    columns = {"x": [-1.5, np.nan], "@on": [True, False], "name": np.array(["=1+1", "hall"]), "mixed": [-2, " -2+3"]}
+    for table in (columns, pd.DataFrame(columns).astype({"name": "category"})):
+        write_csv(table, tmp_path / "out.csv")
+        assert (tmp_path / "out.csv").read_text() == "x,'@on,name,mixed\n-1.5,True,'=1+1,-2\n,False,hall,' -2+3\n"
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.text('=+-@\t\r\n ,"aé', min_size=1))
+def test_any_name_stays_one_cell_and_no_formula(name):
+    write_csv({"x": [-1], "name": [name]}, stream := io.StringIO())
+    _, (number, written) = csv.reader(io.StringIO(stream.getvalue(), newline=""))
+    assert number == "-1" and not written.lstrip().startswith(tuple("=+-@"))
+    assert written.removeprefix("'") == re.sub("\r\n?", "\n", name)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (path := tmp_path / "out.csv").write_text("old")
+    with pytest.raises(UnicodeError):
+        write_csv({"name": np.array(["fine", b"\xff".decode(errors="surrogateescape")], object)}, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
