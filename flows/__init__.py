@@ -1,0 +1,1 @@
+"""Prefect flows, the DVC stages and the command line. Installed as `csiloc_flows`."""

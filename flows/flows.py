@@ -1,0 +1,124 @@
+"""The flows. `launch` runs each under Prefect, once the job's survey is in the session's store."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from csiloc import storage
+from csiloc.evaluation.metrics import FIGURES
+from csiloc.evaluation.tables import write_csv
+from csiloc.models.model import Model
+from csiloc.recipes import reporting, training
+from csiloc.studies import run_study
+from csiloc.tracking import code, promotion
+from csiloc.tracking.contest import hold_contest
+from csiloc.tracking.packaging import WRAPPING
+from csiloc.tracking.records import MODEL, STUDY, Record
+from csiloc.tracking.registry import CANDIDATES, FINGERPRINT, member_tags, resolve, uri
+from csiloc_flows.launch import say
+from csiloc_flows.params import Job
+from csiloc_flows.results import CDF, METRICS, REPORT, Outcome, flattened
+from csiloc_flows.runner import FlowRunner
+from csiloc_flows.session import Session
+from csiloc_flows.tracked import Tracked, track
+
+
+def train(session: Session, job: Job) -> Outcome:
+    """Extract features, fit each member, combine, score, register and promote."""
+    with track(session, job, MODEL) as tracked:
+        runner = FlowRunner(tracked)
+        result = training.train(runner.survey, job.settings, runner)
+        say(runner.tally)
+        return _publish(tracked, runner, result)
+
+
+def assemble(session: Session, job: Job, members: list[str]) -> Outcome:
+    """Combine registered members, then score, register and promote."""
+    with track(session, job, MODEL) as tracked:
+        runner = FlowRunner(tracked)
+        fitted = [runner.load(resolve(tracked.registry.client, member)) for member in members]
+        return _publish(tracked, runner, training.assemble(runner.survey, job.settings, fitted, runner))
+
+
+def study(session: Session, job: Job, name: str, out: Path) -> pd.DataFrame:
+    """Run one of the papers' experiments, and log its table and figure."""
+    with track(session, job, STUDY) as tracked:
+        runner = FlowRunner(tracked)
+        table = run_study(name, runner.survey, job.settings, runner, out)
+        say(runner.tally)
+        tags = tracked.tags | {"study": name, "simulated": str(runner.survey.simulated).lower()}
+        tracked.registry.log(tracked.run, Record(name, STUDY, parameters=flattened(job.model_dump()), tags=tags))
+        tracked.registry.attach(tracked.run, [out / f"{name}.csv", out / f"{name}.png"])
+        return table
+
+
+def _publish(tracked: Tracked, runner: FlowRunner, result: training.Training) -> Outcome:
+    registry, folder = tracked.registry, tracked.session.scratch / "results"
+    record = _write_results(tracked, runner, result, folder)
+    members = [runner.loaded[id(fitted.member)][0] for fitted in result.members]
+    tagged = record.tagged(member_tags(members))
+    registry.attach(tracked.run, [folder / REPORT])
+    with registry.project.lock("promotion"):
+        # The same model again is not a new version, which could undo a rollback.
+        if version := registry.versions(result.data.fingerprint).get(record.key):
+            registry.mend(version, folder / "model")
+            registry.log(tracked.run, tagged.tagged({"same_as": uri(version)}))
+        else:
+            version = registry.register(tracked.run, tagged, folder / "model")
+
+    def compare(champion: Path) -> Any:
+        return hold_contest(result.model, storage.load(Model, champion, "model"), result.survey, result.data.split)
+
+    standing = promotion.standing(registry, version, compare, tracked.session.scratch)
+    return Outcome(folder, uri(version), standing)
+
+
+def _write_results(tracked: Tracked, runner: FlowRunner, result: training.Training, folder: Path) -> Record:
+    """Fill `folder` with what `results` describes. Nothing in it names an MLflow run, since those may be deleted."""
+    records = {}
+    for number, (_, source) in runner.loaded.items():
+        records[number] = Record.read(source)
+        for name in WRAPPING:
+            (source / name).unlink(missing_ok=True)
+        (folder / "members").mkdir(parents=True, exist_ok=True)
+        source.replace(folder / "members" / records[number].key)
+    kept = [records[id(fitted.member)] for fitted in result.members]
+    summary, about = reporting.summary(result), result.model.about
+    prefix = summary["scored_on"]
+    numbers = {name: value for name, value in summary.items() if type(value) in (int, float)}
+    record = Record(
+        tracked.run.info.run_name,
+        MODEL,
+        code.digest(
+            json.dumps(about["settings"]),
+            code.member_fingerprint(),
+            about["recipe"],
+            result.data.fingerprint,
+            *(member.key for member in kept),
+        ),
+        parameters=flattened(tracked.job.relevant() | {"recipe": about["recipe"]}),
+        metrics={f"{prefix}_{name}": value for name, value in numbers.items()} | {"seconds": about["seconds"]},
+        tags=tracked.tags
+        | {
+            "recipe": about["recipe"],
+            "split": about["split"],
+            "simulated": str(about["simulated"]).lower(),
+            FINGERPRINT: result.data.fingerprint,
+            CANDIDATES: " ".join(sorted({path for member in kept for path in member.tags[CANDIDATES].split()})),
+        },
+        members=[member.key for member in kept],
+        summary=summary,
+    )
+    storage.save(result.model, folder / "model", "model")
+    record.write(folder / "model")
+    reporting.write_report(result, folder / REPORT)
+    headline = {
+        name: numbers[name] for name in (*FIGURES, "radius_coverage", "environment_accuracy") if name in numbers
+    }
+    (folder / METRICS).write_text(json.dumps({prefix: headline, "simulated": about["simulated"]}, indent=1) + "\n")
+    evaluation, share = reporting.scored(result)[1], np.arange(1, 101) / 100
+    write_csv({"error_m": np.quantile(evaluation.errors[evaluation.located], share), "share": share}, folder / CDF)
+    return record

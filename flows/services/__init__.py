@@ -1,0 +1,1 @@
+"""The processes that a flow needs beside its own: servers and workers."""

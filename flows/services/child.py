@@ -1,0 +1,126 @@
+"""A server's own process: `python -m csiloc_flows.services.child ROLE ROOT SOCKET`.
+
+It ends when its standard input closes, so even `kill -9` of the process that started it leaves no orphan.
+"""
+
+import gc
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from time import sleep
+from typing import Any
+
+import psutil
+
+from csiloc.tracking.project import Project
+
+GRACE_SECONDS = 15
+
+
+def same_origin_only(application: Any, port: int) -> Any:
+    """Refuse what a page from another origin sends. CORS alone would hide the answer, but still act on the request."""
+    hosts = {f"{name}:{port}".encode() for name in ("127.0.0.1", "localhost")}
+    origins = {b"http://" + host for host in hosts}
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        from starlette.responses import PlainTextResponse
+
+        headers = dict(scope.get("headers", ()))
+        # A page that has pointed its own name at this address gives that name as the host.
+        allowed = headers.get(b"host") in hosts and headers.get(b"origin") in {None, *origins}
+        # A link from the other UI is a navigation. An image or a script carries no origin, and is not one.
+        allowed &= headers.get(b"sec-fetch-site", b"none") in (b"none", b"same-origin") or (
+            headers.get(b"sec-fetch-dest") == b"document"
+        )
+        if allowed or scope["type"] == "lifespan":
+            await application(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await PlainTextResponse("Other origins may not call this server.", 403)(scope, receive, send)
+
+    return guarded
+
+
+def _prefect(project: Project, with_ui: bool) -> Any:
+    import asyncio
+
+    from prefect.server.api.server import create_app
+    from prefect.server.database import provide_database_interface
+
+    async def migrate() -> None:
+        database = provide_database_interface()
+        await database.create_db()
+        await (await database.engine()).dispose()
+
+    home = Path(os.environ["PREFECT_HOME"])
+    with project.lock("prefect"):
+        # A database whose first migrations were cut short never opens again.
+        if not ((home / "migrated").exists() and (home / "prefect.db").exists()):
+            for file in (home / "migrated", *home.glob("prefect.db*")):
+                file.unlink(missing_ok=True)
+        asyncio.run(migrate())
+        (home / "migrated").touch()
+    return create_app(ephemeral=not with_ui)
+
+
+def _mlflow(project: Project) -> Any:
+    from csiloc.tracking.server import application
+
+    return application(project)
+
+
+def _serve(make: Callable[[], Any], descriptor: int) -> None:
+    import uvicorn
+
+    # Starting up makes a great many objects and little garbage; looking for it takes a third of the time.
+    gc.disable()
+    listener = socket.socket(fileno=descriptor)
+    application = same_origin_only(make(), listener.getsockname()[1])
+    gc.freeze()
+    gc.enable()
+    config = uvicorn.Config(application, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    # A scheduled run's processes go first, while there is still someone to record how it ended.
+    descendants = psutil.Process().children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+        descendants = psutil.wait_procs(descendants, GRACE_SECONDS)[1]
+    os.killpg(0, signal.SIGTERM)
+    sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(role: str, root: str, descriptor: str) -> None:
+    Thread(target=_end_with_parent, daemon=True).start()
+    project = Project(Path(root))
+    if role == "schedule":
+        from csiloc_flows.schedule import serve
+
+        serve(project, ready=lambda: _answer_once(int(descriptor)))
+    elif role == "mlflow":
+        _serve(lambda: _mlflow(project), int(descriptor))
+    else:
+        _serve(lambda: _prefect(project, with_ui=role == "prefect"), int(descriptor))
+
+
+def _answer_once(descriptor: int) -> None:
+    """Answer the parent's first request as a server would, to say that the work has begun."""
+    with socket.socket(fileno=descriptor) as listener, listener.accept()[0] as connection:
+        connection.recv(4096)
+        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
