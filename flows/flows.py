@@ -1,8 +1,8 @@
 """The flows. `launch` runs each under Prefect, once the job's survey is in the session's store."""
 
 import json
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pandas as pd
 from csiloc import storage
 from csiloc.evaluation.metrics import FIGURES
 from csiloc.evaluation.tables import write_csv
-from csiloc.models.model import Model
 from csiloc.recipes import reporting, training
 from csiloc.studies import run_study
 from csiloc.tracking import code, promotion
@@ -68,10 +67,7 @@ def _publish(tracked: Tracked, runner: FlowRunner, result: training.Training) ->
             registry.log(tracked.run, tagged.tagged({"same_as": uri(version)}))
         else:
             version = registry.register(tracked.run, tagged, folder / "model")
-
-    def compare(champion: Path) -> Any:
-        return hold_contest(result.model, storage.load(Model, champion, "model"), result.survey, result.data.split)
-
+    compare = partial(hold_contest, result.model, survey=result.survey, split=result.data.split)
     standing = promotion.standing(registry, version, compare, tracked.session.scratch)
     return Outcome(folder, uri(version), standing)
 

@@ -71,7 +71,7 @@ def launch(
         recovery.close_prefect_runs(session)
         stack.callback(recovery.send_last_events)
         with prefect.tags(job.name, recovery.OWNER + session.name):
-            return prefect.flow(
+            return prefect.Flow(
                 function,
                 name=flow,
                 flow_run_name=f"{job.name} {title} {datetime.now():%Y-%m-%d %H:%M:%S}",

@@ -129,9 +129,7 @@ def _compare(name: str, champion: Path) -> "Contest":
 
     job = planned(name)
     survey = read(job.data, job.read)
-    return hold_contest(
-        load(RESULTS / name / "model").model, load(champion).model, survey, split_survey(survey, job.split)
-    )
+    return hold_contest(load(RESULTS / name / "model").model, champion, survey, split_survey(survey, job.split))
 
 
 def _remove_drafts(target: Path) -> None:

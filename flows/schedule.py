@@ -28,6 +28,7 @@ from csiloc_flows.session import site
 
 NIGHTLY = "0 3 * * *"
 POLL_SECONDS = 2
+_EDITABLE = {"schedule", "active", "parameters", "slug"}
 
 
 @flow(flow_run_name=lambda: f"retrain {datetime.now():%Y-%m-%d %H:%M:%S}", persist_result=False)
@@ -79,7 +80,9 @@ def serve(project: Project, ready: Callable[[], None]) -> None:
         pass
     else:
         _clear_backlog(earlier)
-        schedules = [DeploymentScheduleCreate.from_schedule(schedule) for schedule in earlier.schedules]
+        schedules = [
+            DeploymentScheduleCreate.model_validate(each.model_dump(include=_EDITABLE)) for each in earlier.schedules
+        ]
         edits = {"schedules": schedules, "parameters": earlier.parameters, "paused": earlier.paused}
     runner = Runner(name, query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=1, pause_on_shutdown=False)
     runner.add_flow(retrain, name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **edits)

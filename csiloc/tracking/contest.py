@@ -1,12 +1,14 @@
 """A new model against the champion, on data that neither has learned from."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.evaluation.splits import Split
 from csiloc.evaluation.tables import centimetres
+from csiloc.localizer import load
 from csiloc.models.model import Model
 from csiloc.recipes.training import evaluate
 from csiloc.survey import Survey
@@ -30,18 +32,22 @@ class Contest:
         return f"mean error {new} cm to its {old} cm, on {self.figures['samples']} samples that neither had seen."
 
 
-def hold_contest(challenger: Model, champion: Model, survey: Survey, split: Split) -> Contest:
+def hold_contest(challenger: Model, champion_folder: Path, survey: Survey, split: Split) -> Contest:
     """Compare on the promotion rows, never the test rows. A unit of which either model saw any sample is left out."""
     if not split.promotion.size:
         return Contest(obstacle="The split holds back no data for promotion; set split.promotion.")
+    try:
+        return _compare(challenger, load(champion_folder).model, survey, split)
+    except CsilocError as error:
+        return Contest(obstacle=str(error))
+
+
+def _compare(challenger: Model, champion: Model, survey: Survey, split: Split) -> Contest:
     seen = np.isin(survey.ids, np.r_[challenger.seen, champion.seen])
     rows = split.promotion[~np.isin(split.unit[split.promotion], split.unit[seen])]
     if not rows.size:
         return Contest(obstacle="The champion has learned from all the data that is held back for promotion.")
-    try:
-        new, old = (evaluate(model, survey.select(rows)) for model in (challenger, champion))
-    except CsilocError as error:
-        return Contest(obstacle=str(error))
+    new, old = (evaluate(model, survey.select(rows)) for model in (challenger, champion))
     both = new.located & old.located
     return Contest(
         {

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+.PHONY: repro test test-slow lint
+
+repro: .venv/installed
+	dvc repro
+	@csiloc results
+
+test: lint
+	pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed-dev
+	pytest -n 2 --dist loadfile -m slow
+
+lint: .venv/installed-dev
+	ruff format --check .
+	ruff check .
+	lint-imports
+	mypy
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
+	.venv/bin/pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
+	.venv/bin/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@ .venv/installed
