@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 
 from csiloc.errors import CsilocError
+from csiloc_flows import collect_rarely
 
 COMMANDS = {
     "init": "Make a new project, in which `dvc repro` runs",
@@ -43,6 +44,7 @@ def main(words: list[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     # MLflow logs a traceback for each failure that it also raises.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+    collect_rarely()
     try:
         arguments = parser_for(next(iter(words), None)).parse_args(words)
         arguments.run(arguments)

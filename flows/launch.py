@@ -1,12 +1,10 @@
 """Running a flow: check the input, start what it needs side by side, and leave nothing behind."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from importlib import import_module
 from typing import Any
 
 from csiloc.errors import CsilocError
@@ -53,16 +51,14 @@ def launch(
         if not address:
             stack.enter_context(workers())
         # The server and the workers start while this process imports.
-        with _without_collection():
-            function: Callable[..., Any] = getattr(import_module("csiloc_flows.flows"), flow)
-            import prefect
-            from prefect.task_runners import ThreadPoolTaskRunner
+        import prefect
+        from prefect.task_runners import ThreadPoolTaskRunner
 
-            from csiloc.tracking import store
-            from csiloc_flows import recovery
+        from csiloc.tracking import store
+        from csiloc_flows import flows, recovery
 
-            stack.enter_context(store.explained())
-            recovery.close_mlflow_runs(session)
+        stack.enter_context(store.explained())
+        recovery.close_mlflow_runs(session)
         if before:
             before()
         if server:
@@ -72,7 +68,7 @@ def launch(
         stack.callback(recovery.send_last_events)
         with prefect.tags(job.name, recovery.OWNER + session.name):
             return prefect.Flow(
-                function,
+                getattr(flows, flow),
                 name=flow,
                 flow_run_name=f"{job.name} {title} {datetime.now():%Y-%m-%d %H:%M:%S}",
                 task_runner=cluster.task_runner(address) if address else ThreadPoolTaskRunner(cores()),
@@ -93,17 +89,6 @@ def _prefect_server(session: Session) -> Iterator[servers.Child | None]:
     servers.configure_prefect(project, listener.getsockname()[1])
     with servers.child("prefect-api", session, listener) as server:
         yield server
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Imports make a great many objects and little garbage; looking for it takes a third of their time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

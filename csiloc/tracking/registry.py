@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,11 @@ def uri(version: ModelVersion) -> str:
 class Registry(Runs):
     """A survey's models are the versions of `SURVEY`, and their members those of `SURVEY-members`."""
 
+    @cached_property
+    def _names(self) -> set[str]:
+        """The registered models that are known to exist."""
+        return set()
+
     def versions(self, fingerprint: str) -> dict[str, ModelVersion]:
         """By key, the newest version that was trained on this data: of any survey's members, or this one's models."""
         found = every(self.client.search_model_versions, f"tags.{FINGERPRINT} = '{fingerprint}'")
@@ -49,7 +55,9 @@ class Registry(Runs):
         self.log(run, record)
         self._upload(run.info.run_id, record, folder)
         name = f"{self.survey}-members" if record.kind == MEMBER else self.survey
-        unless_present(self.client.create_registered_model, name)
+        if name not in self._names:
+            unless_present(self.client.create_registered_model, name)
+            self._names.add(name)
         tags = {KEY: record.key, KIND: record.kind, FINGERPRINT: record.tags[FINGERPRINT], "title": record.title}
         tags |= {name: value for name, value in record.tags.items() if name.startswith("member_")}
         return self.client.create_model_version(
@@ -66,10 +74,10 @@ class Registry(Runs):
 
     def download(self, version: ModelVersion, folder: Path) -> Path:
         """Copy a version's files to a new place under `folder`, and return that place."""
-        target = folder / version.run_id
+        target = folder / f"{version.name}-{version.version}"
         target.mkdir(parents=True, exist_ok=True)
         try:
-            return Path(self.client.download_artifacts(version.run_id, "model", str(target)))
+            return _fetch(self.client, version, target)
         except MlflowException as error:
             raise CsilocError(f"The files of {uri(version)} cannot be fetched: {error.message}") from None
 
@@ -117,6 +125,9 @@ def download_model(address: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="csiloc-") as scratch:
         with store.explained():
             client = store.connect(Project.find(), create=False)
-            source = resolve(client, address).source
-            folder = download_artifacts(source, dst_path=scratch, tracking_uri=client.tracking_uri)
-        yield Path(folder)
+            folder = _fetch(client, resolve(client, address), Path(scratch))
+        yield folder
+
+
+def _fetch(client: MlflowClient, version: ModelVersion, folder: Path) -> Path:
+    return Path(download_artifacts(version.source, dst_path=str(folder), tracking_uri=client.tracking_uri))

@@ -79,7 +79,7 @@ class Runs:
             run.info.run_id,
             [Metric(name, value, now, step) for name, step, value in points],
             [Param(name, str(value)[:MAX_PARAM_VAL_LENGTH]) for name, value in record.parameters.items()],
-            [RunTag(name, value) for name, value in (record.tags | {KEY: record.key}).items()],
+            [RunTag(name, value) for name, value in record.tags.items() if run.data.tags.get(name) != value],
         )
 
     def attach(self, run: Run, files: Sequence[Path]) -> None:

@@ -3,7 +3,6 @@
 It ends when its standard input closes, so even `kill -9` of the process that started it leaves no orphan.
 """
 
-import gc
 import os
 import signal
 import socket
@@ -18,6 +17,7 @@ from typing import Any
 import psutil
 
 from csiloc.tracking.project import Project
+from csiloc_flows import collect_rarely
 
 GRACE_SECONDS = 15
 
@@ -50,6 +50,7 @@ def same_origin_only(application: Any, port: int) -> Any:
 def _prefect(project: Project, with_ui: bool) -> Any:
     import asyncio
 
+    from prefect import __version__
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
 
@@ -58,14 +59,16 @@ def _prefect(project: Project, with_ui: bool) -> Any:
         await database.create_db()
         await (await database.engine()).dispose()
 
-    home = Path(os.environ["PREFECT_HOME"])
+    database = Path(os.environ["PREFECT_HOME"], "prefect.db")
+    migrated = database.with_name("migrated")
     with project.lock("prefect"):
         # A database whose first migrations were cut short never opens again.
-        if not ((home / "migrated").exists() and (home / "prefect.db").exists()):
-            for file in (home / "migrated", *home.glob("prefect.db*")):
+        if not (migrated.exists() and database.exists()):
+            for file in (migrated, *database.parent.glob("prefect.db*")):
                 file.unlink(missing_ok=True)
-        asyncio.run(migrate())
-        (home / "migrated").touch()
+        if not migrated.exists() or migrated.read_text() != __version__:
+            asyncio.run(migrate())
+            migrated.write_text(__version__)
     return create_app(ephemeral=not with_ui)
 
 
@@ -78,12 +81,9 @@ def _mlflow(project: Project) -> Any:
 def _serve(make: Callable[[], Any], descriptor: int) -> None:
     import uvicorn
 
-    # Starting up makes a great many objects and little garbage; looking for it takes a third of the time.
-    gc.disable()
+    collect_rarely()
     listener = socket.socket(fileno=descriptor)
     application = same_origin_only(make(), listener.getsockname()[1])
-    gc.freeze()
-    gc.enable()
     config = uvicorn.Config(application, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
