@@ -85,22 +85,22 @@ class MemberSettings(Options):
     seed: NonNegativeInt = 0
 
 
-# The first is the paper's network. The others are narrower or shallower, and see more augmented data.
+# The first is the paper's network. The others are smaller, learn faster and see more augmented data.
 _MEMBERS = tuple(
     MemberSettings(layers=layers, width=width, learning_rate=rate, augmentation=number / 10, fold=fold)
     for number, (layers, width, rate, fold) in enumerate(
         [
             (5, 512, 5e-4, None),
-            (4, 384, 7e-4, 1),
-            (5, 384, 7e-4, None),
-            (4, 256, 1e-3, 2),
-            (5, 256, 1e-3, None),
-            (6, 256, 1e-3, 3),
-            (4, 256, 1e-3, None),
-            (5, 256, 7e-4, 4),
-            (6, 256, 7e-4, None),
-            (5, 256, 1e-3, 5),
-            (4, 320, 1e-3, None),
+            (4, 384, 1e-3, 1),
+            (5, 256, 2e-3, None),
+            (4, 256, 3e-3, 2),
+            (5, 256, 3e-3, None),
+            (6, 256, 2e-3, 3),
+            (4, 256, 2e-3, None),
+            (5, 256, 1e-3, 4),
+            (6, 256, 3e-3, None),
+            (5, 256, 2e-3, None),
+            (4, 320, 2e-3, None),
         ]
     )
 )
@@ -128,7 +128,8 @@ class Candidate(Options):
     """A user's scikit-learn transformer or regressor."""
 
     path: str = Field(pattern=r"^\w+(\.\w+)+$", description="package.module.Class")
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = Field(default_factory=dict)
+    input: Literal["features", "channels"] = Field("features", description="`channels` suits a transformer of raw CSI.")
 
 
 class AutoSettings(Options):

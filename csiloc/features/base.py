@@ -23,6 +23,10 @@ class Feature(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         """(samples, arrays, ...) real values; zeros for an array that heard nothing."""
         raise NotImplementedError
 
+    def rephased(self, values: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        """What `values` would be had each antenna's phase turned by the (samples, arrays, antennas) phasors."""
+        return values
+
     @property
     def name(self) -> str:
         """Equal for two features of one survey exactly when their values are."""
@@ -47,6 +51,11 @@ def along_subcarriers(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def magnitude(channels: np.ndarray) -> np.ndarray:
     """Real data is taken as it is, since it may be in decibels."""
     return np.abs(channels) if np.iscomplexobj(channels) else channels
+
+
+def turned(values: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """Complex values, given as `parts`, times one phasor for each of their leading indices."""
+    return parts(values.view(np.complex64).reshape(*turn.shape, -1) * turn[..., None]).reshape(values.shape)
 
 
 def parts(values: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from math import ceil, prod
 
 import numpy as np
 
-from csiloc.features.base import Feature, parts
+from csiloc.features.base import Feature, parts, turned
 
 MOST_VALUES = 2048
-"""Complex values kept of a sample. Past this, whole sweeps are thinned evenly, or they would be as large as the survey."""
+"""Complex values kept of a sample. Past this, whole sweeps are thinned evenly, or they would rival the survey."""
 
 
 def _thinned(sweeps: np.ndarray) -> np.ndarray:
@@ -31,6 +31,9 @@ class CTF(Feature):
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
         return parts(channels[..., [channels.shape[-1] // 2]]) if self.scalar else _thinned(channels)
+
+    def rephased(self, values: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        return turned(values, turn)
 
 
 class FCF(Feature):

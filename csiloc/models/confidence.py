@@ -5,13 +5,14 @@ from math import ceil
 
 import numpy as np
 
-from csiloc.models.base import Blocks
-from csiloc.models.neighbours import Index
-from csiloc.models.projection import Projection
+from csiloc.models.base import Belief, Blocks
+from csiloc.models.projection import Projection, principal_axes
 from csiloc.storage import Stored
 
 COVERAGE = 0.9
-FALSE_ALARMS = 0.02
+FALSE_ALARMS = 0.008
+"""For each of the guard's three signs."""
+GUARD_AXES = 32
 SMALLEST_ERROR = 1e-4
 
 
@@ -47,12 +48,22 @@ class ErrorScale(Stored):
 
 
 class Guard(Stored):
-    """Measures how unlike the surveyed channels a channel is."""
+    """Tells channels unlike any surveyed: they leave the surveyed ones' subspace, lie far out in it, or match nothing.
+
+    limits: for each of those three signs, the most that held-out samples of the survey showed, but for a few.
+    """
 
     def __init__(self, blocks: Blocks) -> None:
-        self.projection = Projection(64).fit(blocks)
-        self.index = Index(self.projection.transform(blocks))
-        self.limit = np.inf
+        self.projection = Projection().fit(blocks)
+        vectors = self.projection.transform(blocks)
+        self.axes, variance = principal_axes(vectors, min(GUARD_AXES, 1 + vectors.shape[1] // 2))
+        self.precision = (1 / variance).astype(np.float32)
+        self.limits = np.full(3, np.inf)
 
-    def strangeness(self, blocks: Blocks) -> np.ndarray:
-        return self.index.search(self.projection.transform(blocks), 1)[1][:, 0]
+    def shape_signs(self, blocks: Blocks) -> np.ndarray:
+        vectors = self.projection.transform(blocks)
+        inside, total = np.square(vectors @ self.axes), np.vecdot(vectors, vectors)
+        return np.column_stack([np.maximum(total - inside.sum(1), 1e-4 * total), inside @ self.precision])
+
+    def admits(self, blocks: Blocks, lead: Belief) -> np.ndarray:
+        return np.asarray((np.column_stack([self.shape_signs(blocks), lead.doubt]) <= self.limits).all(1))

@@ -51,6 +51,11 @@ def stacked(beliefs: Sequence[Belief]) -> np.ndarray:
     return np.stack([belief.estimate for belief in beliefs], 1)
 
 
+def spread(belief: Belief, around: np.ndarray) -> np.ndarray:
+    """How far from `around` the belief expects each sample to be."""
+    return np.asarray(np.vecdot(distance(belief.points, around[:, None]), belief.weights))
+
+
 @dataclass(eq=False)
 class Mixer(Stored):
     """One rule, with the members' validation errors."""
@@ -71,6 +76,6 @@ class Mixer(Stored):
 
     def combine(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
         estimate = mix(stacked(beliefs), self.rule, self.errors, self.power)
-        spreads = [(distance(belief.points, estimate[:, None]) * belief.weights).sum(1) for belief in beliefs]
         doubt = np.mean([np.log(belief.doubt) for belief in beliefs], 0)
+        spreads = [spread(belief, estimate) for belief in beliefs]
         return estimate, np.column_stack([np.log(np.mean(spreads, 0) + 0.05 * self.errors.min() + 1e-9), doubt])

@@ -1,6 +1,7 @@
 """The first paper's multilayer perceptron."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from csiloc.models.base import Belief, Blocks, Learner, distance
 from csiloc.models.projection import Projection
 
-CURVE_ROWS = 512
+CURVE_ROWS = 256
 
 
 def forward(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
@@ -19,6 +20,21 @@ def forward(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
         inputs = inputs @ layers[number].T
         inputs += layers[number + 1]
     return inputs
+
+
+def learning_curves(
+    learner: Learner, epochs: Iterable[float], keep: Callable[[], None], validation: tuple[Blocks, np.ndarray] | None
+) -> dict[str, list[float]]:
+    """Run the epochs, which yield their training errors. `keep` hands the weights so far to the learner."""
+    curves = defaultdict(list)
+    for error in epochs:
+        keep()
+        curves["train_error_m"].append(error)
+        if validation:
+            rows = slice(None, None, 1 + len(validation[1]) // CURVE_ROWS)
+            estimate = learner.believe([block[rows] for block in validation[0]]).estimate
+            curves["validation_error_m"].append(float(distance(estimate, validation[1][rows]).mean()))
+    return dict(curves)
 
 
 class MLP(Learner):
@@ -63,15 +79,11 @@ class MLP(Learner):
             lambda done: self.learning_rate * min(1, 3 * (1 - done)),
             rng,
         )
-        self.curves_: dict[str, list[float]] = {}
-        for loss in epochs:
+
+        def keep() -> None:
             self.weights_ = descent.arrays(layers)
-            self.curves_.setdefault("train_error_m", []).append(loss * self.scale_)
-            if validation:
-                rows = slice(None, None, 1 + len(validation[1]) // CURVE_ROWS)
-                estimate = self.believe([block[rows] for block in validation[0]]).estimate
-                error = distance(estimate, validation[1][rows]).mean()
-                self.curves_.setdefault("validation_error_m", []).append(float(error))
+
+        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, validation)
         return self
 
     def believe(self, blocks: Blocks) -> Belief:

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from csiloc.features.base import Feature
+from csiloc.features.cache import FeatureCache
 from csiloc.layout import Layout
-from csiloc.models.base import Belief, Learner
-from csiloc.models.confidence import ErrorScale, Guard
-from csiloc.models.mixing import Combiner
+from csiloc.models.site import Member, Site
 from csiloc.parallel import map_threads
 from csiloc.storage import Stored
 from csiloc.survey import Survey
@@ -19,55 +16,6 @@ from csiloc.survey import Survey
 AXES = ("x", "y", "z")
 ROUTER_MAJORITY = 0.6
 """A position is unreliable when its environment got less of the vote than this."""
-
-
-class FeatureCache:
-    """Computes each feature of some channels once, when it is first asked for."""
-
-    def __init__(self, channels: np.ndarray) -> None:
-        self.channels = channels
-        self.values: dict[str, np.ndarray] = {}
-
-    def blocks(self, features: tuple[Feature, ...], rows: np.ndarray | slice) -> list[np.ndarray]:
-        for feature in features:
-            if feature.name not in self.values:
-                self.values[feature.name] = feature.transform(self.channels)
-        return [self.values[feature.name][rows] for feature in features]
-
-
-@dataclass(eq=False)
-class Member(Stored):
-    """A learner, and the features that it takes."""
-
-    name: str
-    features: tuple[Feature, ...]
-    learner: Learner
-
-
-@dataclass(eq=False)
-class Site(Stored):
-    """Locates within one environment.
-
-    extent: (2, axes), the corners of the surveyed box.
-    gross: the radius past which a position is unreliable.
-    """
-
-    members: list[Member]
-    combiner: Combiner
-    scale: ErrorScale
-    extent: np.ndarray
-    guard: Guard | None = None
-    guard_features: tuple[Feature, ...] = ()
-    gross: float = np.inf
-
-    @cached_property
-    def diagonal(self) -> float:
-        return float(np.linalg.norm(self.extent[1] - self.extent[0]))
-
-    def locate(self, beliefs: list[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        """Positions, and radii before calibration."""
-        estimate, signs = self.combiner.combine(beliefs)
-        return estimate, self.scale.predict(signs)
 
 
 @dataclass(eq=False)
@@ -109,25 +57,18 @@ class Model(Stored):
         names = np.array(self.environments or [""], object)
         named, reliable = np.zeros(count, int), usable.copy()
         if self.router:
-            votes = np.mean([_believe(member, cache, slice(None)).estimate for member in self.router], 0)
+            votes = np.mean([member.believe(cache).estimate for member in self.router], 0)
             named = votes.argmax(1)
             reliable &= votes.max(1) >= ROUTER_MAJORITY
         for number in np.unique(named[usable]) if self.sites else ():
             site, here = self.sites[names[number]], usable & (named == number)
-            rows = slice(None) if here.all() else here
-            position[rows], scale = site.locate([_believe(member, cache, rows) for member in site.members])
-            radius[rows] = np.minimum(self.calibration * scale, site.diagonal)
-            reliable[rows] &= radius[rows] <= site.gross
-            if site.guard:
-                reliable[rows] &= site.guard.strangeness(cache.blocks(site.guard_features, rows)) <= site.guard.limit
+            position[here], scale, familiar = site.predict(cache.select(here))
+            radius[here] = np.minimum(self.calibration * scale, site.diagonal)
+            reliable[here] &= familiar & (radius[here] <= site.gross)
         columns = dict(zip(self.axes, position.T, strict=True)) | {"radius": radius, "reliable": reliable}
         if self.environments:
             columns["environment"] = np.where(usable, names[named], "")
         return columns
-
-
-def _believe(member: Member, cache: FeatureCache, rows: np.ndarray | slice) -> Belief:
-    return member.learner.believe(cache.blocks(member.features, rows))
 
 
 def usable_samples(channels: np.ndarray) -> np.ndarray:

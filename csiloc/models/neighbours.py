@@ -31,6 +31,23 @@ def largest(scores: np.ndarray, count: int) -> np.ndarray:
     return top if columns is None else np.take_along_axis(columns, top, 1)
 
 
+def most_similar(
+    queries: np.ndarray, vectors: np.ndarray, count: int, handicap: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `vectors` with the largest dot product less `handicap`, and those scores; each (queries, count)."""
+    count = min(count, len(vectors))
+    rows, best = np.empty((len(queries), count), np.intp), np.empty((len(queries), count), np.float32)
+    step = max(64, SCORES_AT_ONCE // len(vectors))
+    for start in range(0, len(queries), step):
+        batch = slice(start, start + step)
+        scores = queries[batch] @ vectors.T
+        if handicap is not None:
+            scores -= handicap
+        rows[batch] = largest(scores, count)
+        best[batch] = np.take_along_axis(scores, rows[batch], 1)
+    return rows, best
+
+
 class Index(Stored):
     """Exact Euclidean search, as float32 matrix products."""
 
@@ -44,15 +61,7 @@ class Index(Stored):
 
     def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the nearest vectors and their distances, each (queries, count), nearest first."""
-        count = min(count, len(self.vectors))
-        rows, closeness = np.empty((len(queries), count), np.intp), np.empty((len(queries), count), np.float32)
-        step = max(64, SCORES_AT_ONCE // len(self.vectors))
-        for start in range(0, len(queries), step):
-            batch = slice(start, start + step)
-            scores = queries[batch] @ self.vectors.T
-            scores -= self._half_norms
-            rows[batch] = largest(scores, count)
-            closeness[batch] = np.take_along_axis(scores, rows[batch], 1)
+        rows, closeness = most_similar(queries, self.vectors, count, self._half_norms)
         norms = np.einsum("ij,ij->i", queries, queries)[:, None]
         # Below this floor a distance is rounding error.
         return rows, np.sqrt(np.maximum(norms - 2 * closeness, 1e-6 * norms + 1e-12))

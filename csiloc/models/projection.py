@@ -11,6 +11,21 @@ MOST_ROWS = 4096
 """Rows that the principal axes are estimated from."""
 
 
+def principal_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` axes of centred rows, (values, axes), and the variance along each."""
+    scores, basis = rows, None
+    if rows.shape[1] > 3 * count:
+        # Two rounds of subspace iteration: far cheaper than an exact decomposition, and close enough.
+        basis = np.random.default_rng(0).standard_normal((rows.shape[1], min(count + 16, len(rows))), np.float32)
+        for _ in range(2):
+            basis = np.linalg.qr(rows.T @ (rows @ basis)).Q
+        scores = rows @ basis
+    variance, rotation = np.linalg.eigh((scores.T @ scores).astype(float) / len(rows))
+    kept = np.argsort(-variance)[: np.clip((variance > 1e-6 * variance.max()).sum(), 1, count)]
+    axes = rotation[:, kept] if basis is None else basis @ rotation[:, kept]
+    return axes.astype(np.float32), variance[kept].clip(1e-12)
+
+
 class Projection(Stored):
     """Centres the blocks, gives each the same total variance so that none drowns the others, and joins them.
 
@@ -31,20 +46,10 @@ class Projection(Stored):
         self.gains_ = [float(np.sqrt(width / len(blocks)) / spread) for spread in spreads]
         self.axes_: np.ndarray | None = None
         if self.components is not None and (self.components < width or self.whitening):
-            self.axes_ = self._principal_axes(self.transform(sample), self.components)
+            axes, variance = principal_axes(self.transform(sample), self.components)
+            gains = variance ** (-self.whitening / 2)
+            self.axes_ = (axes * gains / np.sqrt((variance * gains**2).mean())).astype(np.float32)
         return self
-
-    def _principal_axes(self, rows: np.ndarray, count: int) -> np.ndarray:
-        # Two rounds of subspace iteration: far cheaper than an exact decomposition, and close enough.
-        basis = np.random.default_rng(0).standard_normal((rows.shape[1], min(count + 16, *rows.shape)), np.float32)
-        for _ in range(2):
-            basis = np.linalg.qr(rows.T @ (rows @ basis)).Q
-        scores = rows @ basis
-        variance, rotation = np.linalg.eigh((scores.T @ scores).astype(float) / len(rows))
-        kept = np.argsort(-variance)[: max(1, min(count, (variance > 1e-6 * variance.max()).sum()))]
-        variance = variance[kept].clip(1e-12)
-        gains = variance ** (-self.whitening / 2)
-        return (basis @ rotation[:, kept] * gains / np.sqrt((variance * gains**2).mean())).astype(np.float32)
 
     def transform(self, blocks: Blocks) -> np.ndarray:
         scaled = [(block - mean) * gain for block, mean, gain in zip(blocks, self.means_, self.gains_, strict=True)]

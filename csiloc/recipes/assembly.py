@@ -6,17 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
+from csiloc.features.base import Feature
 from csiloc.models.base import Belief, distance
 from csiloc.models.confidence import COVERAGE, FALSE_ALARMS, ErrorScale, Guard, conformal_quantile
-from csiloc.models.model import Member, Model, Site
+from csiloc.models.gate import Gate
+from csiloc.models.model import Model
+from csiloc.models.projection import MOST_ROWS
+from csiloc.models.site import Member, Shortcut, Site
 from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, validation_metrics
 from csiloc.recipes.recipe import Recipe
+from csiloc.recipes.trials import MOST_HELD, Case, Rehearsal
 from csiloc.settings import Settings
 
 GROSS_SHARE = 0.1
 """A radius is gross when it exceeds this share of the floor's diagonal, and also `GROSS_FACTOR` usual radii."""
 GROSS_FACTOR = 2.0
+GUARD_UNITS = 500
 
 
 def combine(recipe: Recipe, fitted: Sequence[Fitted], data: Dataset) -> tuple[Model, list[Fitted]]:
@@ -26,7 +32,7 @@ def combine(recipe: Recipe, fitted: Sequence[Fitted], data: Dataset) -> tuple[Mo
     kept = {name: recipe.keep([member for member in fitted if member.spec.site == name], data) for name in data.sites}
     sites = {name: _site(recipe, members, data) for name, members in kept.items()}
     for name, site in sites.items():
-        _add_guard(site, kept[name][0], data)
+        _add_guard(site, recipe.guard_features(kept[name]), kept[name], data)
     model = Model(data.layout, data.environments, [member.member for member in router], sites, 1.0, _seen(data))
     _calibrate(model, kept, _misrouted(router, data), data)
     return model, router + [member for members in kept.values() for member in members]
@@ -52,7 +58,20 @@ def adopt(fitted: Sequence[Fitted], data: Dataset) -> list[Fitted]:
     }:
         tasks = sorted("name the environment" if site is None else f"locate in '{site}'" for site in missing)
         raise CsilocError(f"No member can {listing(tasks)}.")
-    return [_adopted(member, data) for member in fitted]
+    validation = {}
+    for site in {member.spec.site for member in fitted}:
+        rows = data.rows(site)
+        fold = rows = rows[data.split.fold[rows] == 0]
+        for member in (member for member in fitted if member.spec.site == site):
+            learned = np.isin(data.ids[rows], member.trained_on)
+            rows = rows[~learned | (member.spec.takes_back & np.isin(data.ids[rows], member.held_out[member.ordinary]))]
+            enough = len(rows) >= min(len(fold), MOST_HELD) / 2 and len(np.unique(data.split.calibrates[rows])) == 2
+            if learned.any() and not (member.spec.takes_back and enough):
+                raise CsilocError(
+                    f"Member '{member.spec.label}' saw {learned.sum()} of the ensemble's validation samples."
+                )
+        validation[site] = rows
+    return [_adopted(member, validation[member.spec.site], data) for member in fitted]
 
 
 def check_fits(fitted: Fitted, data: Dataset) -> None:
@@ -69,24 +88,20 @@ def check_fits(fitted: Fitted, data: Dataset) -> None:
         raise CsilocError(f"Member '{label}' saw {count} of the ensemble's test samples.")
 
 
-def _adopted(fitted: Fitted, data: Dataset) -> Fitted:
-    rows = data.rows(fitted.spec.site)
-    rows = rows[data.split.fold[rows] == 0]
-    ids = data.ids[rows]
-    if not np.isin(ids, fitted.trained_on).any():
-        belief = _believe(fitted.member, data, rows)
-    elif not fitted.spec.takes_back or not np.isin(ids, fitted.held_out).all():
-        count = np.isin(ids, fitted.trained_on).sum()
-        raise CsilocError(f"Member '{fitted.spec.label}' saw {count} of the ensemble's validation samples.")
-    else:
-        known, first = np.unique(fitted.held_out, return_index=True)
-        belief = fitted.belief[first[np.searchsorted(known, ids)]]
+def _adopted(fitted: Fitted, rows: np.ndarray, data: Dataset) -> Fitted:
+    ids, belief = data.ids[rows], _believe(fitted.member, data, rows)
+    if (learned := np.isin(ids, fitted.trained_on)).any():
+        ordinary = np.flatnonzero(fitted.ordinary)
+        known, first = np.unique(fitted.held_out[ordinary], return_index=True)
+        recorded = fitted.belief[ordinary[first[np.searchsorted(known, ids[learned])]]]
+        order = np.argsort(np.r_[np.flatnonzero(learned), np.flatnonzero(~learned)])
+        belief = Belief.joined([recorded, belief[~learned]])[order]
     chooses = ~data.split.calibrates[rows]
     metrics = validation_metrics(
         belief.estimate[chooses], data.targets(fitted.spec.site, rows[chooses]), fitted.spec.site
     )
     return replace(
-        fitted, held_rows=rows, held_out=ids, in_hole=np.zeros(len(rows), bool), belief=belief, metrics=metrics
+        fitted, held_rows=rows, held_out=ids, case=np.zeros(len(rows), np.int8), belief=belief, metrics=metrics
     )
 
 
@@ -100,25 +115,30 @@ def _seen(data: Dataset) -> np.ndarray:
 
 def _site(recipe: Recipe, members: list[Fitted], data: Dataset) -> Site:
     rows = members[0].held_rows
-    chooses = ~data.split.calibrates[rows]
+    chooses = members[0].chooses(data)
     true = data.position[rows[chooses]]
-    combiner = recipe.combiner(members, chooses, true)
+    combiner = recipe.combiner(members, data)
     estimate, signs = combiner.combine([fitted.belief[chooses] for fitted in members])
     surveyed = data.position[data.rows(members[0].spec.site)]
     extent = np.array([surveyed.min(0), surveyed.max(0)])
-    return Site(
-        [fitted.member for fitted in members], combiner, ErrorScale.fit(signs, distance(estimate, true)), extent
-    )
+    lead = min(range(len(members)), key=lambda number: members[number].score)
+    scale = ErrorScale.fit(signs, distance(estimate, true))
+    site = Site([fitted.member for fitted in members], lead, combiner, scale, extent)
+    if isinstance(combiner, Gate) and len(members) > 1:
+        site.shortcut = Shortcut.fit(members[lead].belief[chooses], estimate, true, members[lead].ordinary[chooses])
+    return site
 
 
-def _add_guard(site: Site, fitted: Fitted, data: Dataset) -> None:
-    rows = data.rows(fitted.spec.site)
-    held = data.split.fold[rows] == 0
-    site.guard_features = fitted.spec.features
-    trial = Guard(data.blocks(site.guard_features, rows[~held]))
-    site.guard = Guard(data.blocks(site.guard_features, rows))
-    strangeness = trial.strangeness(data.blocks(site.guard_features, rows[held]))
-    site.guard.limit = conformal_quantile(strangeness, 1 - FALSE_ALARMS)
+def _add_guard(site: Site, features: tuple[Feature, ...], members: list[Fitted], data: Dataset) -> None:
+    def guard(rows: np.ndarray) -> Guard:
+        return Guard(data.blocks(features, rows[:: 1 + len(rows) // MOST_ROWS]))
+
+    name = members[0].spec.site
+    trials = Rehearsal.covering(GUARD_UNITS, data, name).trials(data, name)
+    shape = np.concatenate([guard(trial.train).shape_signs(data.blocks(features, trial.held)) for trial in trials])
+    signs = *shape.T, members[site.lead].belief.doubt[members[0].case != Case.REPHASED]
+    site.guard, site.guard_features = guard(data.rows(name)), features
+    site.guard.limits = np.array([conformal_quantile(sign, 1 - FALSE_ALARMS) for sign in signs])
 
 
 def _misrouted(router: list[Fitted], data: Dataset) -> dict[int, str]:
@@ -139,7 +159,7 @@ def _calibrate(model: Model, kept: dict[str, list[Fitted]], misrouted: dict[int,
     for name, members in kept.items():
         site, rows = model.sites[name], members[0].held_rows
         estimate, scale = site.locate([fitted.belief for fitted in members])
-        ordinary = ~members[0].in_hole
+        ordinary = members[0].ordinary
         usual[name] = float(np.median(scale[ordinary]))
         counted = ordinary & data.split.calibrates[rows] & ~np.isin(rows, list(misrouted))
         scores.append((distance(estimate, data.position[rows]) / scale)[counted])

@@ -10,7 +10,8 @@ from xxhash import xxh3_128
 from csiloc.errors import CsilocError, listing
 from csiloc.evaluation.splits import Split, split_survey
 from csiloc.features.base import Feature
-from csiloc.layout import Layout
+from csiloc.features.cache import FeatureCache
+from csiloc.layout import Layout, probe
 from csiloc.models.model import usable_samples
 from csiloc.settings import SplitSettings
 from csiloc.storage import Stored
@@ -70,6 +71,13 @@ class Dataset(Stored):
     def blocks(self, features: tuple[Feature, ...], rows: np.ndarray) -> list[np.ndarray]:
         return [np.asarray(self.features[feature.name][rows]) for feature in features]
 
+    def sample(self, survey: Survey) -> np.ndarray:
+        """The channels of a few usable training samples, as features take them."""
+        channels = probe(survey.select(self.split.available))[..., self.layout.usable]
+        if not (usable := usable_samples(channels)).any():
+            raise CsilocError("The survey's channels are all zeros, or hold NaN or infinity.")
+        return channels[usable]
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any channel, label, frequency or side of the split."""
@@ -89,4 +97,5 @@ def extract_block(survey: Survey, layout: Layout, features: list[Feature], rows:
         raise CsilocError(
             f"The channel holds NaN, infinity or overflowing values in samples {listing(bad)} (counting from 0)."
         )
-    return [feature.transform(channels) for feature in features]
+    cache = FeatureCache(channels)
+    return [cache[feature] for feature in features]

@@ -14,9 +14,9 @@ from csiloc.evaluation.metrics import summarize
 from csiloc.features.base import Feature
 from csiloc.layout import Layout
 from csiloc.models.base import Belief, Learner, distance
-from csiloc.models.model import Member
+from csiloc.models.site import Member
 from csiloc.recipes.dataset import Dataset
-from csiloc.recipes.trials import Rehearsal
+from csiloc.recipes.trials import Case, Rehearsal
 from csiloc.storage import Stored, flatten
 
 
@@ -85,7 +85,7 @@ class Fitted(Stored):
 
     trained_on: the ids of the samples that it learned from.
     held_out: the ids of the samples in `belief`, each predicted by a model that had not learned from it.
-    in_hole: true for those whose surroundings that model had not seen either.
+    case: the `Case` of each.
     metrics, curves: from validation samples only. `curves` holds (step, value) pairs.
     """
 
@@ -96,11 +96,20 @@ class Fitted(Stored):
     trained_on: np.ndarray
     held_rows: np.ndarray
     held_out: np.ndarray
-    in_hole: np.ndarray
+    case: np.ndarray
     belief: Belief
     metrics: dict[str, float]
     curves: dict[str, list[tuple[int, float]]]
     seconds: float
+
+    @property
+    def ordinary(self) -> np.ndarray:
+        """The mask of held-out predictions that rehearse no mishap."""
+        return np.asarray(self.case == Case.ORDINARY)
+
+    def chooses(self, data: Dataset) -> np.ndarray:
+        """The mask of held-out predictions that may choose and weight, since they do not calibrate."""
+        return np.asarray(~data.split.calibrates[self.held_rows])
 
     @property
     def score(self) -> float:
@@ -114,15 +123,15 @@ def fit_member(spec: MemberSpec, data: Dataset) -> Fitted:
     trials = spec.rehearsal.trials(data, spec.site)
     beliefs, first = [], None
     for trial in trials:
-        validation = trial.held[~data.split.calibrates[trial.held]]
+        validation = trial.held[~data.split.calibrates[trial.held] & (trial.case == Case.ORDINARY)]
         learner = _fit(spec, data, trial.train, validation if first is None else None)
-        beliefs.append(learner.believe(data.blocks(spec.features, trial.held)))
+        beliefs.append(learner.believe(trial.held_blocks(data, spec.features)))
         first = first or learner
     assert first is not None
     belief = Belief.joined(beliefs)
     held = np.concatenate([trial.held for trial in trials])
-    in_hole = np.concatenate([trial.in_hole for trial in trials])
-    chooses = ~data.split.calibrates[held]
+    case = np.concatenate([trial.case for trial in trials])
+    chooses = ~data.split.calibrates[held] & (case == Case.ORDINARY)
     true = data.targets(spec.site, held[chooses])
 
     rows = data.rows(spec.site) if spec.takes_back else trials[0].train
@@ -142,7 +151,7 @@ def fit_member(spec: MemberSpec, data: Dataset) -> Fitted:
         data.ids[rows],
         held,
         data.ids[held],
-        in_hole,
+        case,
         belief,
         validation_metrics(belief.estimate[chooses], true, spec.site),
         curves,

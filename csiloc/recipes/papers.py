@@ -10,11 +10,11 @@ from csiloc.models.mlp import MLP
 from csiloc.models.neighbours import NearestNeighbours
 from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, MemberSpec
-from csiloc.recipes.recipe import Recipe
+from csiloc.recipes.recipe import Recipe, stages
 from csiloc.recipes.trials import Rehearsal
-from csiloc.settings import FOLDS, MemberSettings
+from csiloc.settings import MemberSettings
 
-ENOUGH_UNITS = 2000
+ENOUGH_UNITS = 500
 ROUTER_COMPONENTS = 96
 """Naming the environment needs few axes, and its time per sample grows with them."""
 
@@ -23,15 +23,9 @@ def knn_spec(
     name: str, site: str | None, features: tuple[Feature, ...], neighbours: tuple[int, ...], data: Dataset
 ) -> MemberSpec:
     """A kNN whose k is chosen out of fold, on as many folds as it takes to see enough units."""
-    units = len(set(data.split.unit[data.rows(site)].tolist()))
-    rehearsal = Rehearsal(folds=min(FOLDS, 1 + ENOUGH_UNITS * FOLDS // (4 * units)))
+    rehearsal = Rehearsal.covering(ENOUGH_UNITS, data, site)
     learner = NearestNeighbours(components=ROUTER_COMPONENTS if site is None else None)
     return MemberSpec(name, site, features, learner, rehearsal, takes_back=True, neighbours=tuple(sorted(neighbours)))
-
-
-def stages(data: Dataset) -> list[str | None]:
-    """None for the router, if one is needed, and then each site."""
-    return [None, *data.sites] if len(data.sites) > 1 else [*data.sites]
 
 
 class Knn(Recipe):

@@ -25,6 +25,11 @@ class Runner(Protocol):
         """`fit_member` for each spec, in order, with `threads_per_member` threads."""
 
 
+def stages(data: Dataset) -> list[str | None]:
+    """None for the router, if one is needed, and then each site."""
+    return [None, *data.sites] if len(data.sites) > 1 else [*data.sites]
+
+
 class Recipe:
     """A list of member specs, and a step that combines the fitted members.
 
@@ -35,8 +40,8 @@ class Recipe:
         self.settings = settings
         self.notes: dict[str, Any] = {}
 
-    def screened_features(self, layout: Layout) -> list[Feature]:
-        """Features that `members` needs to see before it decides."""
+    def screened_features(self, layout: Layout, channels: np.ndarray) -> list[Feature]:
+        """Features that `members` needs to see before it decides, given a few training samples."""
         return []
 
     def members(self, data: Dataset) -> list[MemberSpec]:
@@ -46,11 +51,16 @@ class Recipe:
         """Those of one site's members, or of the router's, that go into the model."""
         return candidates
 
-    def combiner(self, members: list[Fitted], chooses: np.ndarray, true: np.ndarray) -> Combiner:
-        """Learn to combine one site's members from the held-out predictions under the mask `chooses`."""
-        options = self.settings.slope_ensemble
+    def combiner(self, members: list[Fitted], data: Dataset) -> Combiner:
+        """Learn to combine one site's members from their held-out predictions."""
+        options, chooses = self.settings.slope_ensemble, members[0].chooses(data)
+        true = data.position[members[0].held_rows[chooses]]
         rule = None if options.mixing == "best" else options.mixing
         return Mixer.fit([fitted.belief[chooses] for fitted in members], true, rule, options.power)
+
+    def guard_features(self, members: list[Fitted]) -> tuple[Feature, ...]:
+        """Those in which a channel from elsewhere should stand out."""
+        return members[0].spec.features
 
     def slopes(self, layout: Layout) -> Slopes:
         return Slopes(layout.grid, **self.settings.slopes.model_dump())

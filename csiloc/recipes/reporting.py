@@ -88,12 +88,12 @@ def _calibration(training: Training) -> tuple[np.ndarray, Evaluation]:
 
 
 def _surveyed_rows(fitted: Fitted) -> np.ndarray:
-    return np.asarray(fitted.held_rows[~fitted.in_hole])
+    return np.asarray(fitted.held_rows[fitted.ordinary])
 
 
 def _held_belief(fitted: Fitted, rows: np.ndarray) -> Belief:
     known, first = np.unique(_surveyed_rows(fitted), return_index=True)
-    return fitted.belief[np.flatnonzero(~fitted.in_hole)[first[np.searchsorted(known, rows)]]]
+    return fitted.belief[np.flatnonzero(fitted.ordinary)[first[np.searchsorted(known, rows)]]]
 
 
 def _task(site: str | None) -> str:
@@ -107,7 +107,7 @@ def _k(fitted: Fitted) -> dict[str, int]:
 def _members(training: Training) -> dict[str, list[dict[str, Any]]]:
     kept = {id(fitted.member) for fitted in training.members}
     tasks: dict[str, list[dict[str, Any]]] = {_task(fitted.spec.site): [] for fitted in training.candidates}
-    shown = ("environment_accuracy", "mean_error_m", "median_error_m", "rmse_m")
+    shown = ("environment_accuracy", "mean_error_m", "rmse_m")
     for fitted in sorted(training.candidates, key=lambda fitted: fitted.score):
         metrics = {name: fitted.metrics[name] for name in shown if name in fitted.metrics}
         tasks[_task(fitted.spec.site)].append(

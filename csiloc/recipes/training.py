@@ -48,7 +48,7 @@ def train(survey: Survey, settings: Settings, runner: Runner) -> Training:
     started = perf_counter()
     data = Dataset.of(survey, settings.split)
     recipe = RECIPES[settings.recipe](settings)
-    ensure_features(survey, data, recipe.screened_features(data.layout), runner)
+    ensure_features(survey, data, recipe.screened_features(data.layout, data.sample(survey)), runner)
     fitted = fit_members(survey, data, recipe.members(data), runner)
     return _finish(survey, data, recipe, fitted, settings.recipe, started)
 

@@ -1,20 +1,48 @@
 """Trials: training on part of the available rows, to predict the rest."""
 
 from dataclasses import dataclass
+from enum import IntEnum
+from math import ceil
 
 import numpy as np
 
+from csiloc.features.base import Feature
+from csiloc.features.taps import phasors
+from csiloc.models.base import distance
 from csiloc.recipes.dataset import Dataset
+from csiloc.settings import FOLDS
 from csiloc.storage import Stored
+
+HOLE_SHARES = (0.05, 0.03, 0.015, 0.01)
+MOST_HELD = 4000
+"""Predictions of one trial. More would add time, which grows with the square of the survey, but no knowledge."""
+
+
+class Case(IntEnum):
+    """The situation that a held-out prediction rehearses."""
+
+    ORDINARY = 0
+    HOLE = 1
+    """The sample's surroundings were not trained on either."""
+    REPHASED = 2
+    """Each antenna's phase has turned since the survey, as after a card's reset or a change of cable."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Row numbers. `in_hole` has a value for each held row."""
+    """Row numbers. `case` has a value for each held row, and a row may be held in more than one."""
 
     train: np.ndarray
     held: np.ndarray
-    in_hole: np.ndarray
+    case: np.ndarray
+
+    def held_blocks(self, data: Dataset, features: tuple[Feature, ...]) -> list[np.ndarray]:
+        blocks = data.blocks(features, self.held)
+        if (changed := self.case == Case.REPHASED).any():
+            turn = phasors(np.random.default_rng(0).uniform(0, 2 * np.pi, (changed.sum(), *data.layout.shape[:2])))
+            for feature, block in zip(features, blocks, strict=True):
+                block[changed] = feature.rephased(block[changed], turn)
+        return blocks
 
 
 @dataclass(frozen=True)
@@ -22,20 +50,46 @@ class Rehearsal(Stored):
     """Holds out each of the first `folds` folds in turn.
 
     without: a further fold that is never trained on.
-    holes: the share of the floor that each trial also leaves unsurveyed.
+    mishaps: whether each trial also rehearses holes and turned phases.
     """
 
     folds: int = 1
     without: int | None = None
-    holes: float = 0.0
+    mishaps: bool = False
+
+    @classmethod
+    def covering(cls, units: int, data: Dataset, site: str | None, most: int = FOLDS) -> "Rehearsal":
+        """As many folds as it takes to hold out so many units."""
+        return cls(min(most, ceil(units * FOLDS / len(np.unique(data.split.unit[data.rows(site)])))))
 
     def trials(self, data: Dataset, site: str | None) -> list[Trial]:
         rows = data.rows(site)
-        fold = data.split.fold[rows]
-        trials = []
-        for number in np.unique(fold)[: self.folds].tolist():
-            hole = np.zeros(len(rows), bool)
-            held = (fold == number) | hole
-            train = ~held & (fold != self.without)
-            trials.append(Trial(rows[train if train.any() else ~held], rows[held], hole[held]))
-        return trials
+        return [self._trial(data, rows, number) for number in np.unique(data.split.fold[rows])[: self.folds].tolist()]
+
+    def _trial(self, data: Dataset, rows: np.ndarray, number: int) -> Trial:
+        rng, fold, calibrates = np.random.default_rng(number), data.split.fold[rows], data.split.calibrates[rows]
+        out = fold == number
+        hole = _holes(data.position[rows], rng) if self.mishaps else np.zeros(len(rows), bool)
+        # A hole must leave something to train on, and ordinary samples both to choose and to calibrate.
+        if set(calibrates[out & ~hole]) != set(calibrates[out]) or (out | hole).mean() > 0.5:
+            hole[:] = False
+        rephased = out & ~hole & ~calibrates & (self.mishaps and data.layout.is_complex)
+        held = [
+            np.sort(rng.permutation(rows[mask])[:most])
+            for mask, most in ((out & ~hole, MOST_HELD), (hole, MOST_HELD // 4), (rephased, 1 + rephased.sum() // 4))
+        ]
+        train = ~out & ~hole
+        if (fewer := train & (fold != self.without)).any():
+            train = fewer
+        return Trial(
+            rows[train], np.concatenate(held), np.repeat(np.array(list(Case), np.int8), [len(part) for part in held])
+        )
+
+
+def _holes(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Discs of a few sizes, around surveyed points, that hold about a tenth of the samples."""
+    hole = np.zeros(len(position), bool)
+    for share in HOLE_SHARES:
+        gaps = distance(position[:, :2], position[rng.choice(np.flatnonzero(~hole)), :2])
+        hole |= gaps < np.quantile(gaps, share)
+    return hole

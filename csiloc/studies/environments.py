@@ -16,8 +16,8 @@ from csiloc.errors import require
 from csiloc.evaluation.figures import COLOURS, INK, confusion, thinned
 from csiloc.features.base import Feature
 from csiloc.models.classifiers import SVM, DecisionTree
-from csiloc.models.model import Member
 from csiloc.models.projection import Projection
+from csiloc.models.site import Member
 from csiloc.recipes.papers import ROUTER_COMPONENTS
 from csiloc.recipes.trials import Rehearsal
 from csiloc.studies.bench import Bench
@@ -35,7 +35,9 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
         umap = require("umap", "umap")
     table, counts = compare(bench)
     rows, hybrid = _hybrid(bench, bench.matchers(None)["RSS+CTF+FCF"].features)
-    mapper = umap.UMAP(min(15, len(rows) - 1), random_state=bench.settings.seed, n_jobs=1, init="random")
+    mapper = umap.UMAP(
+        min(15, len(rows) - 1), init="random", random_state=bench.settings.seed, n_jobs=1, compatibility_layout=True
+    )
     draw(bench, figure, table, counts, mapper.fit_transform(hybrid), bench.data.environment[rows])
     return table
 
@@ -117,7 +119,7 @@ def draw(
         accuracy.plot(100 * own["accuracy"], own["features"], "os^"[number], markersize=6, label=kind)
     accuracy.set(title="Environment named rightly", xlabel="% of test samples")
     accuracy.invert_yaxis()
-    accuracy.legend()
+    accuracy.legend(loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
 
     kinds = chosen["classifier"] + "\n" + chosen["features"]
     times.barh(kinds, chosen["batch_us"], color="#c5cad3", label="from raw channels")
@@ -125,7 +127,7 @@ def draw(
     times.set(title="Time in a batch, on one core", xlabel="Microseconds per sample")
     times.invert_yaxis()
     times.margins(y=0.3)
-    times.legend(ncols=2, loc="lower center")
+    times.legend(ncols=2, loc="lower center", fontsize=8)
 
     _draw_matrix(matrix, counts, names)
     matrix.set_title(f"kNN on {chosen['features'].iloc[0]} (% of each row)")

@@ -1,0 +1,82 @@
+"""Features for instruments whose timing, and perhaps phase, is the same from sweep to sweep."""
+
+from functools import cached_property
+
+import numpy as np
+
+from csiloc.features.base import Feature, along_subcarriers, parts, turned
+from csiloc.features.taps import phase_slope, phasors
+
+MOST_DELAYS = 512
+"""Values kept of one array."""
+BINS = 40
+
+
+def _delay_matrix(grid: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    window = np.i0(3 * np.sqrt((1 - np.square(2 * grid)).clip(0)))
+    return phasors(2 * np.pi * (np.outer(grid, delays) % 1)) * (window / window.sum()).astype(np.float32)[:, None]
+
+
+class Profile(Feature):
+    """The root of the delay profile's magnitude, at `delays` in units of 1 / bandwidth."""
+
+    def __init__(self, grid: np.ndarray, delays: np.ndarray) -> None:
+        self.grid = grid
+        self.delays = delays
+
+    @classmethod
+    def suited_to(cls, channels: np.ndarray, grid: np.ndarray) -> "Profile":
+        """At the delays where these samples stand above the noise."""
+        reach = min(len(grid), 1024)
+        delays = np.arange(-reach if np.iscomplexobj(channels) else 0, reach) / 2
+        power = np.square(np.abs(along_subcarriers(channels, _delay_matrix(grid, delays)))).mean((0, 1, 2))
+        floor = max(2 * np.quantile(power, 0.25), 1e-5 * power.max())
+        count = np.clip((power > floor).sum(), 8, min(max(MOST_DELAYS // channels.shape[2], 8), 128))
+        return cls(grid, np.sort(delays[np.argsort(-power)[:count]]))
+
+    @property
+    def name(self) -> str:
+        return f"profile({len(self.delays)})"
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return _delay_matrix(self.grid, self.delays)
+
+    def extract(self, channels: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.abs(along_subcarriers(channels, self._matrix)))
+
+
+class Coherent(Feature):
+    """The complex spectrum as measured, averaged over a few bins.
+
+    `slope`, radians across the band, is taken out first, or a long cable's delay would cancel within a bin.
+    """
+
+    def __init__(self, grid: np.ndarray, slope: float) -> None:
+        self.grid = grid
+        self.slope = slope
+
+    @classmethod
+    def suited_to(cls, channels: np.ndarray, grid: np.ndarray) -> "Coherent":
+        return cls(grid, round(float(np.median(phase_slope(channels, grid))), 1))
+
+    @property
+    def name(self) -> str:
+        return f"coherent({self.slope:g})"
+
+    @cached_property
+    def averaging(self) -> np.ndarray:
+        """(subcarriers, bins)."""
+        bins = min(BINS, len(self.grid))
+        member = np.eye(bins)[np.arange(len(self.grid)) * bins // len(self.grid)]
+        return np.asarray(member / member.sum(0))
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return self.averaging.astype(np.float32) * phasors(-self.slope * self.grid)[:, None]
+
+    def extract(self, channels: np.ndarray) -> np.ndarray:
+        return parts(along_subcarriers(channels, self._matrix))
+
+    def rephased(self, values: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        return turned(values, turn)
