@@ -52,10 +52,8 @@ class FlowRunner:
 
     def extract(self, survey: Survey, data: Dataset, features: list[Feature]) -> None:
         """Features are cached by the channels, the layout and the code: a new split or member recomputes none."""
-        source = code.digest(survey.ids.tobytes(), _fingerprint(data.layout), code.member_fingerprint())
-        files = {
-            feature.name: self.session.features / f"{code.digest(source, feature.name)}.npy" for feature in features
-        }
+        source = code.digest(survey.ids.tobytes(), _contents(data.layout))
+        files = {feature.name: self.session.features / f"{self._key(source, feature)}.npy" for feature in features}
         if missing := [feature for feature in features if not files[feature.name].exists()]:
             self._compute(survey, data, missing, files)
         for name, file in files.items():
@@ -78,7 +76,9 @@ class FlowRunner:
                 for first, stop in pairwise(len(blocks) * part // count for part in range(count + 1)):
                     label = f"{task.name} samples {blocks[first].start} to {blocks[stop - 1].stop - 1}"
                     threads = max(1, cores() // len(blocks))
-                    futures.append(task.submit(label, order, first, stop, threads, self._on_cluster))
+                    futures.append(
+                        task.submit(label, order, self.session.project.root, first, stop, threads, self._on_cluster)
+                    )
         list(self._finished(futures, "Features"))
         self.session.features.mkdir(exist_ok=True)
         for name, draft in drafts.items():
@@ -86,7 +86,7 @@ class FlowRunner:
 
     def fit(self, specs: Sequence[MemberSpec], data: Dataset) -> list[Fitted]:
         """Members that are registered already are loaded. The others are registered as each finishes, then loaded."""
-        keys = [self._key(spec, data) for spec in specs]
+        keys = [self._key(data.fingerprint, spec) for spec in specs]
         known, fitted = self.tracked.registry.versions(data.fingerprint), {}
         for key in set(keys) & set(known):
             # One that is damaged is simply trained again.
@@ -128,13 +128,14 @@ class FlowRunner:
                 "A worker was killed three times over the same task. It may have run out of memory."
             ) from None
 
-    def _key(self, spec: MemberSpec, data: Dataset) -> str:
-        own_code = code.candidate_fingerprint(self._candidates(spec))
-        return code.digest(data.fingerprint, spec.fingerprint, code.member_fingerprint(), own_code)
+    def _key(self, source: str, value: MemberSpec | Feature) -> str:
+        """Changes with the data, the settings or the code."""
+        own_code = code.candidate_fingerprint(self._candidates(value))
+        return code.digest(source, _contents(value), code.member_fingerprint(), own_code)
 
-    def _candidates(self, spec: MemberSpec) -> list[str]:
-        """The import paths of the user's classes in this member."""
-        tree = json.dumps(storage.flatten(spec)[0])
+    def _candidates(self, value: MemberSpec | Feature) -> list[str]:
+        """The import paths of the user's classes in it."""
+        tree = json.dumps(storage.flatten(value)[0])
         return [path for path in self.tracked.job.candidates if json.dumps(path) in tree]
 
     def _file(self, table: np.ndarray) -> str:
@@ -155,6 +156,6 @@ class FlowRunner:
         return folder
 
 
-def _fingerprint(value: storage.Stored) -> str:
+def _contents(value: storage.Stored) -> str:
     tree, arrays = storage.flatten(value)
     return code.digest(json.dumps(tree), *(array.tobytes() for array in arrays.values()))

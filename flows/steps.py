@@ -44,7 +44,8 @@ class Fitting(storage.Stored):
     threads: int
 
 
-def extract(order: Path, blocks: range, threads: int) -> None:
+def extract(order: Path, root: Path, blocks: range, threads: int) -> None:
+    Project(root).offer_modules()
     work = storage.load(Extraction, order, "order")
     survey = _opened(work.store)
     with threadpool_limits(threads):

@@ -35,9 +35,9 @@ _OPTIONS: dict[str, Any] = {
 
 
 @task(name="extract", **_OPTIONS)
-def extract(label: str, order: Path, first: int, stop: int, threads: int, on_cluster: bool) -> None:
+def extract(label: str, order: Path, root: Path, first: int, stop: int, threads: int, on_cluster: bool) -> None:
     """Compute features of some blocks of a survey."""
-    _do(on_cluster, steps.extract, order, range(first, stop), threads)
+    _do(on_cluster, steps.extract, order, root, range(first, stop), threads)
 
 
 augment = extract.with_options(name="augment")
