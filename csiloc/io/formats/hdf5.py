@@ -12,7 +12,7 @@ from csiloc.errors import CsilocError
 from csiloc.io.limits import MAX_ARRAY_BYTES, MAX_LOADED_BYTES, check_size
 from csiloc.io.options import ReadOptions
 from csiloc.io.scratch import Scratch
-from csiloc.io.stored import STRIP_BYTES, Loaded, Mapped, Stored, Targets, index
+from csiloc.io.stored import STRIP_BYTES, Loaded, Mapped, Stored, Targets, assign, index
 from csiloc.io.variables import Variables, plain_survey
 from csiloc.survey import Survey
 
@@ -90,7 +90,7 @@ class _Dataset(Stored):
         try:
             with open_file(self.path) as file:
                 for rows, target in targets:
-                    target[...] = file[self.key][index(axis, rows, len(self.shape))]
+                    assign(target, file[self.key][index(axis, rows, len(self.shape))])
         except OSError as error:
             raise CsilocError(f"{self.name} cannot be read: {error}") from error
 
