@@ -14,7 +14,15 @@ from csiloc.io.options import ReadOptions
 from csiloc.io.source import head
 
 CHIPS = ("4339", "43455c0", "4358", "4366c0")
-CHIP_VERSIONS = {0x0001: "4339", 0x0065: "43455c0", 0xA6DC: "43455c0", 0x0003: "4358", 0xDEAD: "4358", 0x006A: "4366c0", 0xE834: "4366c0"}
+CHIP_VERSIONS = {
+    0x0001: "4339",
+    0x0065: "43455c0",
+    0xA6DC: "43455c0",
+    0x0003: "4358",
+    0xDEAD: "4358",
+    0x006A: "4366c0",
+    0xE834: "4366c0",
+}
 PCAP = {
     b"\xd4\xc3\xb2\xa1": ("<", 10**6),
     b"\xa1\xb2\xc3\xd4": (">", 10**6),
