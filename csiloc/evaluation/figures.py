@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 INK, MUTED = "#1c2430", "#667085"
@@ -29,7 +30,7 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.titlesize": 10.5,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#eaecf0",
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -63,7 +64,7 @@ def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
-def _chart(width: float, height: float, left: float = 0.62, right: float = 0.15) -> tuple[Figure, Axes]:
+def _chart(width: float, height: float, left: float = 0.7, right: float = 0.15) -> tuple[Figure, Axes]:
     # Fixed margins, in inches: an automatic layout draws every figure twice.
     figure = Figure((width, height))
     return figure, figure.add_axes((left / width, 0.5 / height, 1 - (left + right) / width, 1 - 0.62 / height))
@@ -106,12 +107,13 @@ def error_range(errors: np.ndarray) -> tuple[float, float]:
 
 def error_map(surveyed: np.ndarray, true: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
     """Each scored sample at its true position, coloured by its error, over the positions that were learned from."""
-    figure, axes = _chart(5.2, 3.6, right=0.95)
+    figure, axes = _chart(5.2, 3.4, left=0.8, right=0.85)
     axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#cfd4dc", markersize=4, rasterized=True)
     shown = thinned(len(true))
     shown = shown[np.argsort(errors[shown])]
     dots = axes.scatter(
-        *true[shown, :2].T,
+        true[shown, 0],
+        true[shown, 1],
         c=(100 * errors[shown]).clip(*scale),
         s=np.clip(5000 / len(np.unique(true[shown, :2].round(2), axis=0)), 9, 48),
         norm=LogNorm(*scale),

@@ -12,6 +12,7 @@ from csiloc.models.base import Belief
 from csiloc.models.mixing import Mixer
 from csiloc.recipes.baselines import baseline_errors
 from csiloc.recipes.members import Fitted
+from csiloc.recipes.recipe import stages
 from csiloc.recipes.training import Training
 
 
@@ -106,7 +107,7 @@ def _k(fitted: Fitted) -> dict[str, int]:
 
 def _members(training: Training) -> dict[str, list[dict[str, Any]]]:
     kept = {id(fitted.member) for fitted in training.members}
-    tasks: dict[str, list[dict[str, Any]]] = {_task(fitted.spec.site): [] for fitted in training.candidates}
+    tasks: dict[str, list[dict[str, Any]]] = {_task(site): [] for site in stages(training.data)}
     shown = ("environment_accuracy", "mean_error_m", "rmse_m")
     for fitted in sorted(training.candidates, key=lambda fitted: fitted.score):
         metrics = {name: fitted.metrics[name] for name in shown if name in fitted.metrics}
