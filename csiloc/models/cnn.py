@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from csiloc.models.base import Belief, Blocks, Learner, distance
-from csiloc.models.mlp import CURVE_ROWS, forward
+from csiloc.models.base import Belief, Blocks, Learner
+from csiloc.models.mlp import forward, learning_curves
 
 CONVOLUTIONS, FILTERS, KERNEL, STRIDE = 3, 64, 4, 2
 ROWS_AT_ONCE = 1024
@@ -66,14 +66,11 @@ class CNN(Learner):
             lambda done: self.learning_rate * min(1, 3 * (1 - done)),
             rng,
         )
-        self.curves_: dict[str, list[float]] = {}
-        for loss in epochs:
+
+        def keep() -> None:
             self.filters_, self.weights_ = descent.arrays(filters), descent.arrays(dense)
-            self.curves_.setdefault("train_error_m", []).append(loss * self.scale_)
-            if validation:
-                rows = slice(None, None, 1 + len(validation[1]) // CURVE_ROWS)
-                error = distance(self._locate(validation[0][0][rows]), validation[1][rows]).mean()
-                self.curves_.setdefault("validation_error_m", []).append(float(error))
+
+        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, validation)
         return self
 
     def believe(self, blocks: Blocks) -> Belief:

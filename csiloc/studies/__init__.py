@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from csiloc.survey import Survey
 
 STUDIES = {
-    "stability": "Real, imaginary, magnitude and phase over repeats at one position",
+    "stability": "The channel's components over repeats at one position",
     "slopes": "Fitted points (NDR) against slopes, k-fold",
     "augmentation": "Error against the share of augmented data",
     "mixing": "Each mixing rule against ensemble size",
-    "antennas": "The ensemble, NDR and a CNN against the number of antennas",
+    "antennas": "Ensemble, NDR and CNN against antenna count",
     "environments": "Naming the environment: kNN against a decision tree and an SVM",
     "features": "RMSE per environment and feature combination",
     "neighbours": "RMSE against k",

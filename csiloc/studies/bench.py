@@ -95,8 +95,7 @@ class Bench:
 
     def mixer(self, members: Sequence[Fitted], rule: MixingRule | None) -> Mixer:
         """Weighs one site's members on validation data, which without a `rule` also chooses one."""
-        rows = members[0].held_rows
-        chooses = ~self.data.split.calibrates[rows]
+        rows, chooses = members[0].held_rows, members[0].chooses(self.data)
         beliefs = [fitted.belief[chooses] for fitted in members]
         return Mixer.fit(beliefs, self.data.position[rows[chooses]], rule, self.settings.slope_ensemble.power)
 

@@ -1,6 +1,7 @@
 """How does each way of mixing the members fare as the ensemble grows?"""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 
 BOUND, NEWEST = "best-pick", "newest member alone"
-LOOKS = {
+LOOKS: dict[str, dict[str, Any]] = {
     BOUND: {"color": INK, "linestyle": "--", "label": "best-pick (a bound: it needs the truth)"},
     NEWEST: {"color": COLOURS[3], "linestyle": "", "marker": "x"},
 }
@@ -43,7 +44,7 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
 
     (axes,) = panels(figure, 1, size=(8.4, 3.4))
     for name, own in table.groupby("rule", sort=False):
-        look = {"marker": "o", "label": name} | LOOKS.get(str(name), {})
+        look: dict[str, Any] = {"marker": "o", "label": name} | LOOKS.get(str(name), {})
         axes.plot(own["members"], 100 * own["mean_error_m"], **look)
     axes.set(xlabel="Members", ylabel="Mean test error (cm)")
     axes.locator_params("x", integer=True)

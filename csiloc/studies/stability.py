@@ -1,5 +1,7 @@
 """Which component of the channel stays the same when a measurement is repeated?"""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -14,7 +16,12 @@ from csiloc.studies.drawing import panels
 from csiloc.survey import Survey
 
 REPEATS, MOST_POSITIONS = 4, 200
-DRAWN = {"real": np.real, "imaginary": np.imag, "magnitude": np.abs, "phase": np.angle}
+DRAWN: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "real": np.real,
+    "imaginary": np.imag,
+    "magnitude": np.abs,
+    "phase": np.angle,
+}
 
 
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
