@@ -49,7 +49,7 @@ def ctw(folder: Path) -> None:
 
     plain, ours = best(whole), best(blocks)
     print(
-        f"CTW layout (simulated): complex blocks {ours:.2f} s; one h5py read {plain:.2f} s; {ours / plain:.1f}x its time"
+        f"CTW layout (simulated): {ours:.2f} s; one h5py read {plain:.2f} s; {ours / plain:.1f}x its time"
     )
 
 
