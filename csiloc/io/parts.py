@@ -20,7 +20,7 @@ WORDS = {
 
 def part_of(name: str) -> str | None:
     """Which part a column's name says that it holds."""
-    words = set(re.findall(r"[a-z]+|°", name.lower()))
+    words = set(re.findall(r"[a-z]+|°", re.sub(r"(?<![a-z])d[ _-]b", "db", name.lower())))
     return next((part for part, spellings in WORDS.items() if words.intersection(spellings)), None)
 
 

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
+from unicodedata import normalize
 
 import numpy as np
 
 from csiloc.errors import CsilocError
-from csiloc.io.options import ReadOptions
+from csiloc.io.options import HERTZ, METRES, SECONDS, ReadOptions
 from csiloc.io.source import head
 
 SUFFIXES = (".csv", ".tsv", ".txt")
@@ -26,6 +27,9 @@ GROUPED = {
 }
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 SPACES_AND_MINUS = str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " "})
+UNITS = {*METRES, *SECONDS, *HERTZ, "db", "dbm", "deg", "°", "rad"}
+
+Row = tuple[int, list[str]]
 
 
 @contextmanager
@@ -48,7 +52,7 @@ class Sheet:
 
     path: Path
     header: list[str]
-    rows: Iterator[tuple[int, list[str]]]
+    rows: Iterator[Row]
     delimiter: str
     decimal: str | None
 
@@ -118,14 +122,25 @@ def open_sheet(
                 for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
                     header = _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
                     if is_header(header):
-                        yield Sheet(path, header, _rows(file, delimiter, header, number), delimiter, options.decimal)
+                        header, rows = _with_units(header, _rows(file, delimiter, header, number))
+                        yield Sheet(path, header, rows, delimiter, options.decimal)
                         return
         except csv.Error as error:
             raise CsilocError(f"{path} is not a table: {error}.") from None
     raise CsilocError(f"{path} has no header line with {wanted}, separated by commas, semicolons or tabs.")
 
 
-def _rows(file: TextIO, delimiter: str, header: list[str], offset: int) -> Iterator[tuple[int, list[str]]]:
+def _with_units(header: list[str], rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
+    """Take a row of units under the header into it."""
+    first = list(islice(rows, 1))
+    units = [cell.strip("()[]-") for _, cells in first for cell in cells]
+    if len(units) != len(header) or not any(units) or not {unit.lower() for unit in units} <= UNITS | {""}:
+        return header, chain(first, rows)
+    pairs = zip(header, units, strict=True)
+    return [f"{name} ({unit})" if unit and not name.endswith((")", "]")) else name for name, unit in pairs], rows
+
+
+def _rows(file: TextIO, delimiter: str, header: list[str], offset: int) -> Iterator[Row]:
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = _trimmed(row, len(header))
@@ -136,7 +151,7 @@ def _rows(file: TextIO, delimiter: str, header: list[str], offset: int) -> Itera
 
 def _trimmed(row: list[str], keep: int = 0) -> list[str]:
     """Without padding, and without the empty cells that follow the first `keep`."""
-    cells = [cell.strip() for cell in row]
+    cells = [cell.strip() if cell.isascii() else normalize("NFC", cell).strip() for cell in row]
     while len(cells) > keep and not cells[-1]:
         cells.pop()
     return cells

@@ -23,6 +23,7 @@ def record(tmp_path, make):
         "\ufeffsep=;\r\nMy survey;;\r\n\r\n  File ; X ; Y ;Environment;\r\n"
         "d\\b.csv;-2;0,25;Büro;\r\n;;;\r\nA.CSV;1,5;0;Büro;",
         'y (mm),x (mm),filename,environment\n0,"1,500.0",C:\\data\\d\\a.csv,Büro\n250,\u22122000,b,Büro',
+        "file,x,y,environment\n,cm,cm,\na.csv,150,0,Bu\u0308ro\nb.csv,-200,25,Büro\n",
         "# file\tx_cm\ty_cm\tz\tenvironment\ra.csv\t150\t0\t\tBüro\rb.csv\t-200\t25\t\tBüro\r",
     ],
 )
@@ -105,3 +106,9 @@ def test_a_sweep_however_it_was_saved(tmp_path, name, text):
     survey = read(tmp_path / name)
     np.testing.assert_allclose(survey.csi, [[[[0.1j, -1]]]], atol=1e-7)
     np.testing.assert_allclose(survey.frequency, [2.4e9, 2.45e9])
+
+
+def test_a_sweep_cut_inside_its_last_number_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("freq[Hz];re:S21;im:S21;\n1E9;1.0E-3;2.0E-3;\n2E9;1.0E-3;2.0")
+    with pytest.raises(CsilocError, match="cut off in line 3"):
+        read(tmp_path / "a.csv")
