@@ -19,7 +19,7 @@ class RSS(Feature):
     """Each antenna's mean power over the band, in decibels."""
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
-        power = np.square(np.abs(channels)).mean(-1, dtype=float)
+        power = np.vecdot(channels, channels).real / channels.shape[-1]
         return 10 * np.log10(np.where(power > 0, power, 1))
 
 

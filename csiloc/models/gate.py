@@ -9,6 +9,9 @@ from csiloc.models.base import Belief, distance
 from csiloc.models.mixing import spread, stacked
 from csiloc.storage import Stored
 
+MEDIAN_STEPS = 4
+AGREEMENT = 10
+"""Estimates within this many grains of each other are averaged."""
 RIDGE = 1.0
 """Per independent unit of evidence, so that a gate with little to learn from stays close to its prior."""
 
@@ -87,6 +90,10 @@ class Gate(Stored):
         estimates = stacked(beliefs)
         weights, evidence = self._weigh(beliefs, estimates)
         estimate = (weights[:, None] @ estimates)[:, 0]
+        # Towards the weighted geometric median: where members name different places, their mean is at none of them.
+        for _ in range(MEDIAN_STEPS):
+            pull = weights / (distance(estimates, estimate[:, None]) + AGREEMENT * self.grain)
+            estimate = (pull[:, None] @ estimates)[:, 0] / pull.sum(1, keepdims=True)
         spreads = np.column_stack([spread(belief, estimate) for belief in beliefs])
         doubts = evidence[:, : len(beliefs)]
         lengths = np.column_stack([np.vecdot(weights, spreads), spreads.mean(1)])

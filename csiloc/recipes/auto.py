@@ -7,7 +7,7 @@ import numpy as np
 
 from csiloc.features.base import Feature
 from csiloc.features.delays import Coherent, Profile
-from csiloc.features.sweeps import CTF
+from csiloc.features.sweeps import CTF, RSS
 from csiloc.features.taps import Covariance, Envelope, Shape, Taps
 from csiloc.layout import Layout
 from csiloc.models.base import Learner, distance
@@ -53,6 +53,7 @@ class Auto(Recipe):
         arrays, antennas, _ = layout.shape
         self.taps, self.coherent = Taps.suited_to(channels, layout.grid), None
         self.families = [Family("envelope", Envelope(self.taps)), Family("slopes", self.slopes(layout))]
+        self.families.append(Family("signal strength", RSS()))
         if layout.is_complex and antennas > 1:
             self.families.append(Family("covariance", Covariance(self.taps), uses_phase=True))
         if layout.is_complex and self.taps.terms > 1:

@@ -95,7 +95,8 @@ def extract_block(survey: Survey, layout: Layout, features: list[Feature], rows:
     suspect = np.flatnonzero(~usable_samples(channels))
     if bad := [rows.start + int(row) for row in suspect if channels[row].any()]:
         raise CsilocError(
-            f"The channel holds NaN, infinity or overflowing values in samples {listing(bad)} (counting from 0)."
+            f"The channel holds NaN, infinity or overflowing values in samples {listing(bad)} (counting from 0), "
+            "and perhaps in later ones. `csiloc inspect` counts them all."
         )
     cache = FeatureCache(channels)
     return [cache[feature] for feature in features]
