@@ -54,7 +54,7 @@ def parse_columns(
     """The known columns of these rows: numbers for coordinates and times, text for the rest."""
     cells = {name: [row[place] for row in rows] for name, (place, _) in columns.items()}
     values = {name: sheet.moments(cells[name], lines) for name in ("time", "start") if name in cells}
-    parsed = {name: moments for name, moments in values.items() if moments is not None}
+    parsed: dict[str, np.ndarray] = {name: moments for name, moments in values.items() if moments is not None}
     numeric = [name for name in ("x", "y", "z", "time", "start") if name in cells and name not in parsed]
     numbers = sheet.numbers(list(zip(*(cells[name] for name in numeric), strict=True)), lines) if numeric else None
     parsed |= in_si_units({} if numbers is None else dict(zip(numeric, numbers.T, strict=True)), columns, options)
@@ -75,7 +75,9 @@ def in_si_units(numbers: Mapping[str, np.ndarray], columns: Columns, options: Re
     return scaled
 
 
-def tidy_labels(values: Mapping[str, np.ndarray], lines: Sequence[int], path: Path) -> dict[str, np.ndarray]:
+def tidy_labels(
+    values: Mapping[str, np.ndarray], lines: Sequence[int] | np.ndarray, path: Path
+) -> dict[str, np.ndarray]:
     """Whole columns, without those that were left empty, and with numbered groups as numbers."""
     tidy = dict(values)
     if "position" in tidy and np.isnan(tidy["position"]).all():

@@ -73,7 +73,7 @@ def _read_source(source: Source, options: ReadOptions, depth: int) -> Survey:
         return _read_zip(zips[0], options, depth)
 
     paths = [table_path(source, options, setting) for setting in ("labels", "track")]
-    labels, track = (path and read_labels(path, options) for path in paths)
+    labels, track = (read_labels(path, options) if path else None for path in paths)
     if track and not track.is_track:
         raise CsilocError(f"{track.path} is not a timed track: it needs the columns time, x and y.")
     if labels and "file" not in labels and labels.is_track and not track:

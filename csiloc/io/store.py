@@ -72,7 +72,7 @@ def open_store(folder: Path | str) -> Survey:
                 f"{folder} has store format {version}, but this csiloc reads up to {FORMAT_VERSION}. Upgrade csiloc."
             )
         group = zarr.open_group(folder / ZARR, mode="r", zarr_format=3)
-        arrays = {name: _read_array(group[name]) for name in manifest["arrays"]}
+        arrays: dict[str, Any] = {name: _read_array(group[name]) for name in manifest["arrays"]}
         further: Mapping[str, Any] = {
             kind: {name: arrays[f"{kind}_{i}"] for i, name in enumerate(manifest[kind])}
             for kind in ("extra", "constants")

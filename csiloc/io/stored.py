@@ -132,7 +132,7 @@ class Mapped(Stored):
         self._check_length()
         ndim = len(self.shape)
 
-        def copy(strip: tuple[slice, ...]) -> None:
+        def copy(strip: Any) -> None:
             with self.path.open("rb") as file:
                 mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             values = np.ndarray(self.shape, self.dtype, mapping, self.offset)[(*strip, ...)]

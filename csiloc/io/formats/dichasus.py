@@ -22,7 +22,7 @@ from csiloc.survey import Survey
 
 SUFFIXES = (".tfrecords", ".tfrecord")
 POSITIONS = ("pos-tachy", "pos-lidar")
-TENSOR_TYPES = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
+TENSOR_TYPES: dict[int, np.dtype] = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
 LENGTH_BYTES, CHECKSUM_BYTES = 8, 4
 
 

@@ -43,7 +43,7 @@ def read(path: Path, options: ReadOptions) -> Survey:
             raise CsilocError(f"{path}, line {line}, has {len(cells)} values, but the header has {len(sheet.header)}.")
     # Where every row ends in a delimiter, a last one without it has lost part of its last number.
     *_, before, last = path.read_bytes().splitlines(keepends=True)
-    if len(rows) > 1 and before.rstrip().endswith(end := sheet.delimiter.encode()) and last[-1:] in b"0123456789+-.E":
+    if len(rows) > 1 and before.rstrip().endswith(sheet.delimiter.encode()) and last[-1:] in b"0123456789+-.E":
         raise CsilocError(f"{path} is cut off in line {rows[-1][0]}.")
     numbers = sheet.numbers([[cells[i] for i in places] for _, cells in rows], [line for line, _ in rows])
     column: dict[int, np.ndarray] = dict(zip(places, numbers.T, strict=True))
