@@ -49,8 +49,11 @@ class Runs:
     @cached_property
     def experiment(self) -> str:
         if self.client.get_experiment_by_name(self.survey) is None:
-            own = () if store.is_shared() else (self.project.artifacts.as_uri(), {store.OWN_ARTIFACTS: "true"})
-            unless_present(self.client.create_experiment, self.survey, *own)
+            # Without this tag the UI opens on its pages for language models.
+            location, tags = None, {"mlflow.experimentKind": "custom_model_development"}
+            if not store.is_shared():
+                location, tags[store.OWN_ARTIFACTS] = self.project.artifacts.as_uri(), "true"
+            unless_present(self.client.create_experiment, self.survey, location, tags)
         experiment = self.client.get_experiment_by_name(self.survey)
         assert experiment is not None
         if experiment.lifecycle_stage == "deleted":
