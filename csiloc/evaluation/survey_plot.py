@@ -38,7 +38,7 @@ def plot_survey(survey: Survey, path: Path | str) -> None:
             floor.set(title="Positions", xlabel="x (m)", ylabel="y (m)")
             floor.set_aspect("equal", "datalim")
             if 0 < len(survey.environments) <= 12:
-                floor.legend(dots, survey.environments)
+                figure.legend(dots, survey.environments, loc="outside lower left", ncols=4)
         grid = np.arange(some.shape[-1]) if survey.frequency is None else np.atleast_2d(survey.frequency)[0] / 1e6
         band.plot(grid, 20 * np.log10(magnitude.T), linewidth=1, marker="." if len(grid) < 8 else "")
         xlabel = "subcarrier" if survey.frequency is None else "frequency (MHz)"

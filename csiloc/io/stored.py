@@ -138,7 +138,7 @@ class Mapped(Stored):
             values = np.ndarray(self.shape, self.dtype, mapping, self.offset)[(*strip, ...)]
             with np.errstate(over="ignore", invalid="ignore"):
                 for rows, target in targets:
-                    assign(target[(*strip, ...)], values[(*index(axis, rows, ndim), ...)])
+                    assign(target[(*strip, ...)], values[index(axis, rows, ndim)])
 
         if not self.is_scattered(axis):
             copy(())
