@@ -14,7 +14,7 @@ class CsilocError(ValueError):
 def listing(items: Any, limit: int = 8) -> str:
     """The first few of `items`, for a message."""
     items = items if isinstance(items, Sized) else list(items)
-    shown = ", ".join(str(item) for item in islice(items, limit))  # type: ignore[call-overload]
+    shown = ", ".join(str(item) for item in islice(items, limit))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 

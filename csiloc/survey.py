@@ -84,7 +84,8 @@ class Survey:
         for name, values in (self.columns | dict(self.extra)).items():
             if values.ndim and len(values) != samples:
                 raise CsilocError(f"csi has {samples} samples, but {name} has {len(values)} (shape {values.shape}).")
-        allowed: dict[str, list[tuple[int, ...]]] = {name: [(samples,)] for name in ROW_FIELDS} | {
+        allowed: dict[str, list[tuple[int, ...]]] = {
+            **{name: [(samples,)] for name in ROW_FIELDS},
             "position": [(samples, 2), (samples, 3)],
             "valid": [(samples, arrays)],
             "frequency": [(subcarriers,), (arrays, subcarriers)],

@@ -77,11 +77,11 @@ class Field(Learner):
     def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
         snapshots, places = self.survey(blocks, targets)
         tree = floor.tree(places)
-        self._place_anchors(places, tree.query(places, [min(4, len(places))])[0][:, 0])
-        patches = tree.query(self.anchors_, range(1, min(PATCH, len(places)) + 1))[1]
+        lattice = self._lattice(places, tree.query(places, [min(4, len(places))])[0][:, 0])
+        patches = tree.query(lattice, range(1, min(PATCH, len(places)) + 1))[1]
         # Along an axis that the survey does not span, such as a robot's height, the labels differ by noise alone.
         self.spanned_ = np.flatnonzero(places.std(0) >= min(self.step_, places.std(0).max()))
-        self.anchors_ = np.where(np.isin(range(places.shape[1]), self.spanned_), self.anchors_, places[patches].mean(1))
+        self.anchors_ = np.where(np.isin(range(places.shape[1]), self.spanned_), lattice, places[patches].mean(1))
         expansions = []
         for start in range(0, len(patches), AT_ONCE):
             patch, anchors = patches[start : start + AT_ONCE], self.anchors_[start : start + AT_ONCE, None]
@@ -99,15 +99,15 @@ class Field(Learner):
         self.expansion_ = expansion
         return self
 
-    def _place_anchors(self, places: np.ndarray, gaps: np.ndarray) -> None:
-        """A lattice over the surveyed floor and the small gaps in it."""
+    def _lattice(self, places: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """Points `step_` apart, over the surveyed floor and the small gaps in it."""
         self.step_ = self.length_ / 3
         spread = np.minimum(0.5 * gaps, self.length_)
         copies = int(np.clip(40 * np.square(np.median(spread) / self.step_), 1, 48))
         spots = floor.scattered(places, spread, copies, np.random.default_rng(0)).reshape(-1, places.shape[1])
         while (cell := floor.cells(spots, self.step_)).max() > max(12_000, len(places) // 2):
             self.step_ *= 1.2
-        self.anchors_ = floor.cell_means(spots, cell)
+        return floor.cell_means(spots, cell)
 
     @cached_property
     def _values(self) -> np.ndarray:

@@ -35,4 +35,4 @@ class Metric(Stored):
         self.axes = (basis @ (whitening @ axes * signal) / scale).astype(np.float32)
 
     def transform(self, samples: np.ndarray) -> np.ndarray:
-        return np.asarray((samples - self.mean) @ self.axes * samples.any(1)[:, None])
+        return np.asarray((samples - self.mean) @ self.axes * samples.any(1, keepdims=True))

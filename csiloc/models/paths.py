@@ -9,7 +9,7 @@ from csiloc.models import floor
 from csiloc.models.base import Belief, Blocks, Learner
 from csiloc.models.neighbours import Index
 from csiloc.models.snapshots import as_snapshots
-from csiloc.models.wavefronts import Pursuit, wave
+from csiloc.models.wavefronts import Pursuit, Wave, wave
 
 SPEED_OF_LIGHT = 299_792_458.0
 MOST_PLACES = 400
@@ -36,9 +36,7 @@ class Paths(Learner):
         level = targets.shape[1] == 2 or targets[:, 2].std() < wavelength / 10
         return bool(level and np.ptp(targets[:, :2], axis=0).max() <= MOST_WAVELENGTHS * wavelength)
 
-    def explain(
-        self, blocks: Blocks, targets: np.ndarray
-    ) -> list[tuple[np.ndarray, list[tuple[np.ndarray, complex]], np.ndarray]]:
+    def explain(self, blocks: Blocks, targets: np.ndarray) -> list[tuple[np.ndarray, list[Wave], np.ndarray]]:
         """Each antenna's wavenumbers, waves and residual. Sets `unexplained_`, the share of power left."""
         cell = floor.cells(targets)
         kept = np.random.default_rng(0).permutation(cell.max() + 1)[:MOST_PLACES]
@@ -48,7 +46,7 @@ class Paths(Learner):
         fits = []
         for wavenumbers, measured in zip(2 * np.pi * self.frequency / SPEED_OF_LIGHT, channels, strict=True):
             waves, residual = Pursuit(places, wavenumbers).fit(measured, self.waves)
-            fits.append((wavenumbers, [(fit.front, fit.amplitude) for fit in waves], residual))
+            fits.append((wavenumbers, waves, residual))
         left = sum(np.square(np.abs(residual)).sum() for _, _, residual in fits)
         self.unexplained_ = float(left / (np.square(np.abs(channels)).sum() or 1))
         return fits
@@ -62,8 +60,8 @@ class Paths(Learner):
         whitenings, vectors = [], []
         for wavenumbers, waves, residual in fits:
             field = np.zeros((len(places), len(wavenumbers)), np.complex64)
-            for front, amplitude in waves:
-                field += amplitude * wave(places, front, wavenumbers)
+            for each in waves:
+                field += each.amplitude * wave(places, each.front, wavenumbers)
             # A query falls between lattice points, so that mismatch is noise too.
             on_lattice = field.reshape(*lattice.shape[:2], -1)
             between = np.vstack([np.diff(on_lattice, axis=axis).reshape(-1, len(wavenumbers)) for axis in (0, 1)])

@@ -154,8 +154,8 @@ def _misrouted(router: list[Fitted], data: Dataset) -> dict[int, str]:
 def _calibrate(model: Model, kept: dict[str, list[Fitted]], misrouted: dict[int, str], data: Dataset) -> None:
     """Set the radius from the rows that chose nothing, each located by the site that the router sent it to."""
     scores, usual = [], {}
-    calibrating = np.concatenate([members[0].held_rows for members in kept.values()])
-    calibrating = set(calibrating[data.split.calibrates[calibrating]].tolist())
+    held = np.concatenate([members[0].held_rows[members[0].ordinary] for members in kept.values()])
+    calibrating = set(held[data.split.calibrates[held]].tolist())
     for name, members in kept.items():
         site, rows = model.sites[name], members[0].held_rows
         estimate, scale = site.locate([fitted.belief for fitted in members])
