@@ -119,9 +119,9 @@ class Survey:
     def environments(self) -> list[str]:
         return [] if self.environment is None else np.unique(self.environment).tolist()
 
-    def blocks(self) -> list[slice]:
+    def blocks(self, most: int | None = None) -> list[slice]:
         """Slices that cover the samples, each small enough to hold in memory."""
-        step = block_rows(self.csi.shape)
+        step = min(block_rows(self.csi.shape), most or len(self))
         return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
 
     def channels(self, rows: slice = slice(None)) -> np.ndarray:

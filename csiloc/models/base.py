@@ -41,6 +41,8 @@ class Belief(Stored):
 
     @classmethod
     def joined(cls, beliefs: Sequence["Belief"]) -> "Belief":
+        if len(beliefs) == 1:
+            return beliefs[0]
         count = min(belief.weights.shape[1] for belief in beliefs)
         return cls(
             np.concatenate([belief.estimate for belief in beliefs]),

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from csiloc.features.base import parts
 from csiloc.features.taps import phasors
 from csiloc.models import floor
 from csiloc.models.base import Belief, Blocks, Learner, distance
@@ -23,6 +24,7 @@ SCALES = (0.25, 0.4, 0.6, 0.9, 1.4)
 NOISES = (0.01, 0.1)
 KEPT = 6
 AT_ONCE = 256
+SCANNED_AT_ONCE = 64
 
 
 def _kernel(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:
@@ -111,7 +113,7 @@ class Field(Learner):
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return np.ascontiguousarray(self.expansion_[:, :, 0].conj().swapaxes(1, 2))
+        return np.ascontiguousarray(parts(self.expansion_[:, :, 0]).swapaxes(1, 2))
 
     @cached_property
     def _curvature(self) -> np.ndarray:
@@ -124,11 +126,15 @@ class Field(Learner):
             [self._match(queries[:, start : start + AT_ONCE]) for start in range(0, len(blocks[0]), AT_ONCE)]
         )
 
+    def _scan(self, queries: np.ndarray) -> np.ndarray:
+        """The anchors that hold most of each query's power. Real products are quicker than complex magnitudes."""
+        halves = parts(np.concatenate([queries, 1j * queries], 1)) @ self._values
+        halves = halves.reshape(2 * self.arrays, queries.shape[1], -1)
+        return largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
+
     def _match(self, queries: np.ndarray) -> Belief:
-        fit = np.abs(queries[0] @ self._values[0])
-        for array in range(1, self.arrays):
-            fit += np.abs(queries[array] @ self._values[array])
-        best = largest(fit, min(KEPT, fit.shape[1]))
+        starts = range(0, queries.shape[1], SCANNED_AT_ONCE)
+        best = np.concatenate([self._scan(queries[:, start : start + SCANNED_AT_ONCE]) for start in starts])
         # One Gauss-Newton step from each of the best anchors.
         overlap = np.vecdot(self.expansion_[:, best], queries[:, :, None, None])
         power = np.square(np.abs(overlap[..., 0]))

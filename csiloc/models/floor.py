@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 REPEAT_GRAIN = 1e-3
+_MIXERS = np.array([1, 2**31 + 11, 2**53 + 2**21 + 5])
 
 
 def tree(position: np.ndarray) -> Any:
@@ -22,7 +23,8 @@ def floor_size(position: np.ndarray) -> float:
 def cells(position: np.ndarray, size: float = REPEAT_GRAIN) -> np.ndarray:
     """The number, from 0, of the cube that each position lies in. At the default size, repeats share one."""
     index = np.round((position - np.median(position, axis=0)) / size).astype(np.int64)
-    return np.unique(index, axis=0, return_inverse=True)[1].ravel()
+    # One wrapping integer key sorts many times faster than rows do.
+    return np.unique(index @ _MIXERS[: index.shape[1]], return_inverse=True)[1]
 
 
 def cell_means(values: np.ndarray, cell: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from csiloc.features.cache import FeatureCache
 from csiloc.layout import Layout
 from csiloc.models.site import Member, Site
-from csiloc.parallel import map_threads
+from csiloc.parallel import cores, map_threads
 from csiloc.storage import Stored
 from csiloc.survey import Survey
 
 AXES = ("x", "y", "z")
+FEWEST_ROWS = 128
 ROUTER_MAJORITY = 0.6
 """A position is unreliable when its environment got less of the vote than this."""
 
@@ -44,9 +46,9 @@ class Model(Stored):
     def predict(self, survey: Survey) -> dict[str, np.ndarray]:
         """The columns of the prediction table. An unusable sample has NaN for its position and radius."""
         self.layout.check(survey)
-        blocks = map_threads(
-            lambda rows: self._predict(self.layout.channels(survey, rows)), survey.blocks(), "Locating"
-        )
+        # Small channels would make one block, and leave the other cores idle.
+        parts = survey.blocks(most=max(FEWEST_ROWS, ceil(len(survey) / cores())))
+        blocks = map_threads(lambda rows: self._predict(self.layout.channels(survey, rows)), parts, "Locating")
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
     def _predict(self, channels: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,10 +75,9 @@ class Model(Stored):
 
 def usable_samples(channels: np.ndarray) -> np.ndarray:
     """(samples,) false where a value is not finite, or nothing was heard."""
+    flat = channels.reshape(len(channels), -1)
     with np.errstate(over="ignore", invalid="ignore"):
-        energy = np.einsum("namk,namk->n", channels.real, channels.real)
-        if np.iscomplexobj(channels):
-            energy += np.einsum("namk,namk->n", channels.imag, channels.imag)
+        energy = np.vecdot(flat, flat).real
     return np.asarray(np.isfinite(energy) & (energy > 0))
 
 

@@ -18,17 +18,18 @@ def largest(scores: np.ndarray, count: int) -> np.ndarray:
     rows, width = scores.shape
     if count == 1:
         return scores.argmax(1)[:, None]
+    each = np.arange(rows)[:, None]
     columns = None
-    if width >= 4 * BUNDLE * count:
+    if width >= 4 * BUNDLE * count and rows > 1:
         # The winners lie in the `count` bundles with the highest maxima, so only those are partitioned.
         stride = width // BUNDLE
         best = largest(scores[:, : stride * BUNDLE].reshape(rows, BUNDLE, stride).max(1), count)
         columns = (best[..., None] + stride * np.arange(BUNDLE)).reshape(rows, -1)
         columns = np.hstack([columns, np.tile(np.arange(stride * BUNDLE, width), (rows, 1))])
-        scores = np.take_along_axis(scores, columns, 1)
+        scores = scores[each, columns]
     top = np.argpartition(scores, -count, axis=1)[:, -count:]
-    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1), axis=1), 1)
-    return top if columns is None else np.take_along_axis(columns, top, 1)
+    top = top[each, np.argsort(-scores[each, top], axis=1)]
+    return top if columns is None else columns[each, top]
 
 
 def most_similar(

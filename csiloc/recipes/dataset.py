@@ -92,11 +92,16 @@ class Dataset(Stored):
 def extract_block(survey: Survey, layout: Layout, features: list[Feature], rows: slice) -> list[np.ndarray]:
     """The features of one block of a survey, which is read once for all of them."""
     channels = layout.channels(survey, rows)
-    suspect = np.flatnonzero(~usable_samples(channels))
-    if bad := [rows.start + int(row) for row in suspect if channels[row].any()]:
+    in_memory_order = channels.ravel("K")
+    if not np.isfinite(np.vdot(in_memory_order, in_memory_order)):
+        _refuse_bad_samples(channels, rows.start)
+    cache = FeatureCache(channels)
+    return [cache[feature] for feature in features]
+
+
+def _refuse_bad_samples(channels: np.ndarray, first: int) -> None:
+    if (bad := first + np.flatnonzero(~usable_samples(channels) & channels.any((1, 2, 3)))).size:
         raise CsilocError(
             f"The channel holds NaN, infinity or overflowing values in samples {listing(bad)} (counting from 0), "
             "and perhaps in later ones. `csiloc inspect` counts them all."
         )
-    cache = FeatureCache(channels)
-    return [cache[feature] for feature in features]
