@@ -10,7 +10,7 @@ from csiloc.errors import CsilocError, listing
 from csiloc.evaluation import units
 from csiloc.settings import FOLDS, Region, SplitSettings
 from csiloc.storage import Stored
-from csiloc.survey import Survey
+from csiloc.survey import Survey, content_ids
 
 TEST, PROMOTION, UNUSED = -1, -2, -3
 CALIBRATION_SHARE = 0.4
@@ -58,6 +58,10 @@ def split_survey(survey: Survey, settings: SplitSettings) -> Split:
     if unit_name == "position" and len(np.unique(unit)) > 0.9 * len(survey) and settings.kind != "file":
         description += " (positions do not repeat, so this measures interpolation)"
 
+    silence = content_ids(np.zeros_like(survey.channels(slice(1))))
+    if (silent := (survey.ids == silence) & (fold == 0)).any():
+        fold[silent] = UNUSED
+        description += f"; {silent.sum()} samples are all zeros, and are not learned from"
     if unit_name == "group" and _fewest(survey, unit, fold) < FEWEST_UNITS:
         inner = units.position_keys(survey)
         description += "; too few groups remain to validate on, so validation is by position"

@@ -136,7 +136,7 @@ def _add_guard(site: Site, features: tuple[Feature, ...], members: list[Fitted],
     name = members[0].spec.site
     trials = Rehearsal.covering(GUARD_UNITS, data, name).trials(data, name)
     shape = np.concatenate([guard(trial.train).shape_signs(data.blocks(features, trial.held)) for trial in trials])
-    signs = *shape.T, members[site.lead].belief.doubt[members[0].case != Case.REPHASED]
+    signs = *shape.T, members[site.lead].belief.doubt[np.isin(members[0].case, (Case.ORDINARY, Case.HOLE))]
     site.guard, site.guard_features = guard(data.rows(name)), features
     site.guard.limits = np.array([conformal_quantile(sign, 1 - FALSE_ALARMS) for sign in signs])
 

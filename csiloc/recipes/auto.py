@@ -38,7 +38,7 @@ class Budget:
 
 BUDGETS = {"low": Budget(2, 128, 6, 30), "medium": Budget(4, 256, 14, 72), "high": Budget(FOLDS, 384, 50, 150)}
 ENOUGH_UNITS = 400
-IMPORTANCE = np.array([0.87, 0.1, 0.03])
+IMPORTANCE = np.array([0.87, 0.1, 0.03, 0.2])
 """The weight of each `Case` in what the gate learns."""
 FEW_PLACES = 500
 FEW_ANTENNAS = 4
@@ -148,7 +148,7 @@ class Auto(Recipe):
         for fitted, weight in zip(candidates, weights.T, strict=True):
             errors = distance(fitted.belief.estimate[chooses], true)
             row: dict[str, Any] = {"member": fitted.spec.name}
-            for number, name in zip(Case, ("beside_survey", "in_holes", "phase_turned"), strict=True):
+            for number, name in zip(Case, ("beside_survey", "in_holes", "phase_turned", "revisited"), strict=True):
                 if (among := case == number).any():
                     row |= {
                         f"{name}_error_m": float(errors[among].mean()),

@@ -8,12 +8,14 @@ import numpy as np
 
 from csiloc.features.base import Feature
 from csiloc.features.taps import phasors
+from csiloc.models import floor
 from csiloc.models.base import distance
 from csiloc.recipes.dataset import Dataset
 from csiloc.settings import FOLDS
 from csiloc.storage import Stored
 
 HOLE_SHARES = (0.05, 0.03, 0.015, 0.01)
+REVISIT_SHARE = 0.06
 MOST_HELD = 4000
 """Predictions of one trial. More would add time, which grows with the square of the survey, but no knowledge."""
 
@@ -26,6 +28,8 @@ class Case(IntEnum):
     """The sample's surroundings were not trained on either."""
     REPHASED = 2
     """Each antenna's phase has turned since the survey, as after a card's reset or a change of cable."""
+    REVISIT = 3
+    """Other repeats of the sample's own position were trained on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class Rehearsal(Stored):
     """Holds out each of the first `folds` folds in turn.
 
     without: a further fold that is never trained on.
-    mishaps: whether each trial also rehearses holes and turned phases.
+    mishaps: whether each trial also rehearses the cases that are not ordinary.
     """
 
     folds: int = 1
@@ -73,14 +77,17 @@ class Rehearsal(Stored):
         # A hole must leave something to train on, and ordinary samples both to choose and to calibrate.
         if set(calibrates[out & ~hole]) != set(calibrates[out]) or (out | hole).mean() > 0.5:
             hole[:] = False
-        rephased = out & ~hole & ~calibrates & (self.mishaps and data.layout.is_complex)
-        held = [
-            np.sort(rng.permutation(rows[mask])[:most])
-            for mask, most in ((out & ~hole, MOST_HELD), (hole, MOST_HELD // 4), (rephased, 1 + rephased.sum() // 4))
-        ]
-        train = ~out & ~hole
+        ordinary, train = out & ~hole, ~out & ~hole
         if (fewer := train & (fold != self.without)).any():
             train = fewer
+        rephased = ordinary & ~calibrates & (self.mishaps and data.layout.is_complex)
+        revisit = np.zeros(len(rows), bool)
+        if self.mishaps:
+            revisit[train] = _spare_repeats(data.position[rows[train]], rng) & ~calibrates[train]
+        limits = MOST_HELD, MOST_HELD // 4, 1 + rephased.sum() // 4, MOST_HELD // 4
+        masks = ordinary, hole, rephased, revisit
+        held = [np.sort(rng.permutation(rows[mask])[:most]) for mask, most in zip(masks, limits, strict=True)]
+        train &= ~revisit
         return Trial(
             rows[train], np.concatenate(held), np.repeat(np.array(list(Case), np.int8), [len(part) for part in held])
         )
@@ -93,3 +100,10 @@ def _holes(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         gaps = distance(position[:, :2], position[rng.choice(np.flatnonzero(~hole)), :2])
         hole |= gaps < np.quantile(gaps, share)
     return hole
+
+
+def _spare_repeats(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A few samples whose position keeps another; none unless the survey is mostly repeats, as a grid of points is."""
+    spare = np.ones(len(position), bool)
+    spare[np.unique(floor.cells(position), return_index=True)[1]] = False
+    return spare & (rng.random(len(position)) < REVISIT_SHARE) & (spare.mean() >= 0.5)

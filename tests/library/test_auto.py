@@ -108,3 +108,11 @@ def test_own_estimators_compete_and_are_saved(tiny, revisit, tmp_path):
 def test_a_candidate_must_be_an_estimator(tiny, path, message):
     with pytest.raises(CsilocError, match=message):
         Localizer(auto={"candidates": [{"path": path}]}).fit(tiny)
+
+
+def test_a_surveyed_point_is_recognized_though_validation_holds_out_whole_points(tiny):
+    rows, rng = np.arange(0, 400, 25).repeat(20), np.random.default_rng(0)
+    csi = tiny.channels()[rows]
+    survey = Survey(csi + 0.03 * np.abs(csi).mean() * rng.normal(size=csi.shape), tiny.position[rows])
+    again = np.arange(len(rows)) % 4 == 0
+    assert mean_error(Localizer(effort="low").fit(survey.select(~again)), survey.select(again)) < 0.005

@@ -107,3 +107,11 @@ def test_figures_and_their_intervals_over_groups():
     errors = np.random.default_rng(0).random(10).repeat(100)
     by_group, by_sample = (np.ptp(intervals(errors, np.arange(1000) // size)["mean_error_m"]) for size in (100, 1))
     assert by_group == pytest.approx(10 * by_sample, rel=0.3)
+
+
+def test_silent_samples_are_not_learned_from(noise_survey):
+    survey = noise_survey(100)
+    survey.csi[::4] = 0
+    result = split(survey, kind="none")
+    assert (result.available % 4).all()
+    assert "25 samples are all zeros" in result.description
