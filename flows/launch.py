@@ -87,7 +87,7 @@ def _prefect_server(session: Session) -> Iterator[servers.Child | None]:
         return
     listener = servers.listen()
     servers.configure_prefect(project, listener.getsockname()[1])
-    with servers.child("prefect-api", session, listener) as server:
+    with servers.child("prefect-api", project, listener) as server:
         yield server
 
 

@@ -47,8 +47,9 @@ class Tracked:
 
     def link_to(self, run_id: str, task_run: UUID | None = None) -> str:
         url = page(own_mlflow() or address(Ports.of(self.session.project).mlflow), self.registry.experiment, run_id)
+        link = f"[{'A member' if task_run else 'This run'} in MLflow]({url})"
         artifact = ArtifactCreate(
-            type="markdown", data=f"[MLflow run {run_id}]({url})", flow_run_id=flow_run.id, task_run_id=task_run
+            type="markdown", data=link, description=link, flow_run_id=flow_run.id, task_run_id=task_run
         )
         get_client(sync_client=True).create_artifact(artifact)
         return url

@@ -15,6 +15,7 @@ def application(project: Project) -> Any:
     os.environ[BACKEND_STORE_URI_ENV_VAR] = store.tracking_uri(project)
     os.environ[ARTIFACT_ROOT_ENV_VAR] = project.artifacts.as_uri()
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     from mlflow.server.fastapi_app import app
 
     return app

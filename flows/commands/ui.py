@@ -39,7 +39,7 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
     ports |= {name: listener.getsockname()[1] for name, listener in listeners.items()}
     servers.Ports(**ports).remember(project)
     servers.configure_prefect(project, None if own["prefect"] else ports["prefect"])
-    children = [stack.enter_context(servers.child(name, session, listener)) for name, listener in listeners.items()]
+    children = [stack.enter_context(servers.child(name, project, listener)) for name, listener in listeners.items()]
 
     from csiloc.tracking import store
     from csiloc_flows import recovery
@@ -54,7 +54,7 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
         # While this is held, flows use this server instead of starting one.
         stack.enter_context(project.lock("prefect-ui"))
     if project.has_pipeline:
-        children.append(stack.enter_context(servers.child("schedule", session, servers.listen())))
+        children.append(stack.enter_context(servers.child("schedule", project, servers.listen())))
         children[-1].wait_until_ready()
     for title, name in (("MLflow: ", "mlflow"), ("Prefect:", "prefect")):
         print(title, own[name] or servers.address(ports[name]))

@@ -11,40 +11,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
-from time import sleep
+from time import monotonic, sleep
 from typing import Any
 
 import psutil
 
 from csiloc.tracking.project import Project
 from csiloc_flows import collect_rarely
+from csiloc_flows.services.wrappers import retrying_when_busy, same_origin_only
 
 GRACE_SECONDS = 15
-
-
-def same_origin_only(application: Any, port: int) -> Any:
-    """Refuse what a page from another origin sends. CORS alone would hide the answer, but still act on the request."""
-    hosts = {f"{name}:{port}".encode() for name in ("127.0.0.1", "localhost")}
-    origins = {b"http://" + host for host in hosts}
-
-    async def guarded(scope: Any, receive: Any, send: Any) -> None:
-        from starlette.responses import PlainTextResponse
-
-        headers = dict(scope.get("headers", ()))
-        # A page that has pointed its own name at this address gives that name as the host.
-        allowed = headers.get(b"host") in hosts and headers.get(b"origin") in {None, *origins}
-        # A link from the other UI is a navigation. An image or a script carries no origin, and is not one.
-        allowed &= headers.get(b"sec-fetch-site", b"none") in (b"none", b"same-origin") or (
-            headers.get(b"sec-fetch-dest") == b"document"
-        )
-        if allowed or scope["type"] == "lifespan":
-            await application(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close"})
-        else:
-            await PlainTextResponse("Other origins may not call this server.", 403)(scope, receive, send)
-
-    return guarded
 
 
 def _prefect(project: Project, with_ui: bool) -> Any:
@@ -69,7 +45,7 @@ def _prefect(project: Project, with_ui: bool) -> Any:
         if not migrated.exists() or migrated.read_text() != __version__:
             asyncio.run(migrate())
             migrated.write_text(__version__)
-    return create_app(ephemeral=not with_ui)
+    return retrying_when_busy(create_app(ephemeral=not with_ui))
 
 
 def _mlflow(project: Project) -> Any:
@@ -88,6 +64,13 @@ def _serve(make: Callable[[], Any], descriptor: int) -> None:
     uvicorn.Server(config).run([listener])
 
 
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def _end_with_parent() -> None:
     os.read(0, 1)
     # A scheduled run's processes go first, while there is still someone to record how it ended.
@@ -96,7 +79,9 @@ def _end_with_parent() -> None:
         for process in descendants:
             with suppress(psutil.NoSuchProcess):
                 end(process)
-        descendants = psutil.wait_procs(descendants, GRACE_SECONDS)[1]
+        deadline = monotonic() + GRACE_SECONDS
+        while any(map(_is_alive, descendants)) and monotonic() < deadline:
+            sleep(0.1)
     os.killpg(0, signal.SIGTERM)
     sleep(GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)

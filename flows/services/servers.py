@@ -10,14 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from http.client import HTTPConnection
-from tempfile import TemporaryFile
 from typing import IO
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
 from csiloc.tracking.project import Project
 from csiloc_flows.services.child import GRACE_SECONDS
-from csiloc_flows.session import Session
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 600
@@ -119,10 +117,13 @@ class Child:
 
 
 @contextmanager
-def child(role: str, session: Session, listener: socket.socket) -> Iterator[Child]:
+def child(role: str, project: Project, listener: socket.socket) -> Iterator[Child]:
     """Start one of `services.child`'s roles without waiting for it, and end it with all that it started."""
-    project, port, descriptor = session.project, listener.getsockname()[1], listener.fileno()
-    with TemporaryFile(dir=session.scratch) as log:
+    port, descriptor = listener.getsockname()[1], listener.fileno()
+    file = project.state / f"{role}.log"
+    # Another run's server may be writing to the one that is there.
+    file.unlink(missing_ok=True)
+    with file.open("a+b") as log:
         with listener:
             process = subprocess.Popen(
                 [sys.executable, "-m", "csiloc_flows.services.child", role, str(project.root), str(descriptor)],

@@ -38,8 +38,7 @@ def stop() -> None:
 
 def call(step: Callable[..., None], *arguments: Any) -> None:
     """Run a step in an idle worker or a new one. Each is a pool of its own, so that its death harms no other."""
-    if not _state["open"]:
-        raise InterruptedError("The run was stopped.")
+    _check_open()
     try:
         worker = _idle.pop()
     except IndexError:
@@ -48,8 +47,14 @@ def call(step: Callable[..., None], *arguments: Any) -> None:
         worker.submit(step, *arguments).result()
     except BrokenProcessPool:
         worker.shutdown()
+        _check_open()
         raise
     _idle.append(worker)
+
+
+def _check_open() -> None:
+    if not _state["open"]:
+        raise InterruptedError("The run was stopped.") from None
 
 
 def _prepare() -> None:

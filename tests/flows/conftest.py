@@ -15,6 +15,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+import matplotlib
 import psutil
 import pytest
 import yaml
@@ -23,7 +24,7 @@ from csiloc import io
 from csiloc.simulation import Simulation, simulate
 from csiloc_flows.cli import main
 
-PATIENCE = 600
+PATIENCE = 300
 """Seconds. Only a hang takes this long."""
 
 
@@ -32,12 +33,13 @@ class Site:
 
     def __init__(self, root):
         self.root, self.mark = root, secrets.token_hex(8)
-        root.mkdir(parents=True, exist_ok=True)
-        self.env = os.environ | {
+        for folder in (root, root.parent / "home"):
+            folder.mkdir(exist_ok=True)
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "XDG_"))} | {
             "CSILOC_TEST_MARK": self.mark,
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-            "DO_NOT_TRACK": "1",
-            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "HOME": str(root.parent / "home"),
+            "MPLCONFIGDIR": matplotlib.get_cachedir(),
             "DVC_SITE_CACHE_DIR": str(root.parent / "dvc-site"),
             **{f"GIT_{who}_{what}": "csiloc" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
         }

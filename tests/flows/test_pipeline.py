@@ -154,3 +154,7 @@ def test_a_deleted_store_is_refilled_before_a_rerun_so_no_member_is_retrained(si
 
 def test_nothing_has_touched_the_raw_files(site):
     assert raw_files(site) == site.raw
+
+
+def test_no_state_is_left_in_the_home_folder(site):
+    assert not list((site.root.parent / "home").rglob("*"))
