@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+# A run starts many processes, and each would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: repro test test-slow lint
 
@@ -24,9 +26,9 @@ lint: .venv/installed-dev
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
-	.venv/bin/pip install --constraint constraints.txt --editable .
+	.venv/bin/pip install $(PIP_FLAGS) --constraint constraints.txt --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
-	.venv/bin/pip install --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/installed
