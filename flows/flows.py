@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from csiloc import storage
-from csiloc.evaluation.metrics import FIGURES
 from csiloc.evaluation.tables import write_csv
 from csiloc.recipes import reporting, training
 from csiloc.studies import run_study
@@ -19,7 +18,7 @@ from csiloc.tracking.records import MODEL, STUDY, Record
 from csiloc.tracking.registry import CANDIDATES, FINGERPRINT, member_tags, resolve, uri
 from csiloc_flows.launch import say
 from csiloc_flows.params import Job
-from csiloc_flows.results import CDF, METRICS, REPORT, Outcome, flattened
+from csiloc_flows.results import CDF, HEADLINE, METRICS, REPORT, Outcome, flattened
 from csiloc_flows.runner import FlowRunner
 from csiloc_flows.session import Session
 from csiloc_flows.tracked import Tracked, track
@@ -74,47 +73,49 @@ def _publish(tracked: Tracked, runner: FlowRunner, result: training.Training) ->
 
 def _write_results(tracked: Tracked, runner: FlowRunner, result: training.Training, folder: Path) -> Record:
     """Fill `folder` with what `results` describes. Nothing in it names an MLflow run, since those may be deleted."""
-    records = {}
+    (folder / "members").mkdir(parents=True)
+    members = {}
     for number, (_, source) in runner.loaded.items():
-        records[number] = Record.read(source)
+        members[number] = Record.read(source)
         for name in WRAPPING:
             (source / name).unlink(missing_ok=True)
-        (folder / "members").mkdir(parents=True, exist_ok=True)
-        source.replace(folder / "members" / records[number].key)
-    kept = [records[id(fitted.member)] for fitted in result.members]
-    summary, about = reporting.summary(result), result.model.about
-    prefix = summary["scored_on"]
-    numbers = {name: value for name, value in summary.items() if type(value) in (int, float)}
-    record = Record(
-        tracked.run.info.run_name,
-        MODEL,
-        code.digest(
-            json.dumps(about["settings"]),
-            code.member_fingerprint(),
-            about["recipe"],
-            result.data.fingerprint,
-            *(member.key for member in kept),
-        ),
-        parameters=flattened(tracked.job.relevant() | {"recipe": about["recipe"]}),
-        metrics={f"{prefix}_{name}": value for name, value in numbers.items()} | {"seconds": about["seconds"]},
-        tags=tracked.tags
-        | {
-            "recipe": about["recipe"],
-            "split": about["split"],
-            "simulated": str(about["simulated"]).lower(),
-            FINGERPRINT: result.data.fingerprint,
-            CANDIDATES: " ".join(sorted({path for member in kept for path in member.tags[CANDIDATES].split()})),
-        },
-        members=[member.key for member in kept],
-        summary=summary,
-    )
+        source.replace(folder / "members" / members[number].key)
+    record = _record(tracked, result, [members[id(fitted.member)] for fitted in result.members])
     storage.save(result.model, folder / "model", "model")
     record.write(folder / "model")
     reporting.write_report(result, folder / REPORT)
-    headline = {
-        name: numbers[name] for name in (*FIGURES, "radius_coverage", "environment_accuracy") if name in numbers
-    }
-    (folder / METRICS).write_text(json.dumps({prefix: headline, "simulated": about["simulated"]}, indent=1) + "\n")
+
+    summary = record.summary
+    headline = {name: summary[name] for name in HEADLINE if name in summary}
+    metrics = {summary["scored_on"]: headline, "simulated": summary["simulated"]}
+    (folder / METRICS).write_text(json.dumps(metrics, indent=1) + "\n")
     evaluation, share = reporting.scored(result)[1], np.arange(1, 101) / 100
     write_csv({"error_m": np.quantile(evaluation.errors[evaluation.located], share), "share": share}, folder / CDF)
     return record
+
+
+def _record(tracked: Tracked, result: training.Training, members: list[Record]) -> Record:
+    summary, about, fingerprint = reporting.summary(result), result.model.about, result.data.fingerprint
+    keys = [member.key for member in members]
+    candidates = sorted(
+        {*tracked.job.candidates, *(path for each in members for path in each.tags[CANDIDATES].split())}
+    )
+    settings = json.dumps([about["recipe"], about["settings"]])
+    numbers = {name: value for name, value in summary.items() if type(value) in (int, float)}
+    tags = {
+        "recipe": about["recipe"],
+        "split": about["split"],
+        "simulated": str(about["simulated"]).lower(),
+        FINGERPRINT: fingerprint,
+        CANDIDATES: " ".join(candidates),
+    }
+    return Record(
+        tracked.run.info.run_name,
+        MODEL,
+        code.digest(fingerprint, settings, code.member_fingerprint(), code.candidate_fingerprint(candidates), *keys),
+        parameters=flattened(tracked.job.relevant() | {"recipe": about["recipe"]}),
+        metrics={f"{summary['scored_on']}_{name}": value for name, value in numbers.items()},
+        tags=tracked.tags | tags,
+        members=keys,
+        summary=summary,
+    )

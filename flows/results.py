@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 60
 RESULTS = Path("results")
 REPORT, METRICS, CDF = "report.html", "metrics.json", "errors.csv"
-_COLUMNS = {
+HEADLINE = {
     "mean_error_m": "Mean",
     "median_error_m": "Median",
     "rmse_m": "RMSE",
@@ -72,8 +72,8 @@ def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 
 def error_table(summaries: Mapping[str, Mapping[str, Any]]) -> str:
     """A row for each survey, and under the table what each was scored on."""
-    columns = [name for name in _COLUMNS if any(name in summary for summary in summaries.values())]
-    rows = [["Survey", "Data", "Recipe", *(_COLUMNS[name] + " (cm)" * name.endswith("_m") for name in columns)]]
+    columns = [name for name in HEADLINE if any(name in summary for summary in summaries.values())]
+    rows = [["Survey", "Data", "Recipe", *(HEADLINE[name] + " (cm)" * name.endswith("_m") for name in columns)]]
     notes = []
     for name, summary in summaries.items():
         figures = (cell(column, summary.get(column)) for column in columns)

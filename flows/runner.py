@@ -26,6 +26,7 @@ from csiloc.tracking import code
 from csiloc.tracking.members import read_member
 from csiloc.tracking.registry import CANDIDATES, FINGERPRINT, ModelVersion
 from csiloc_flows import tasks
+from csiloc_flows.services import cluster
 from csiloc_flows.steps import Extraction, Fitting
 from csiloc_flows.tracked import Tracked
 
@@ -119,13 +120,14 @@ class FlowRunner:
         return orders
 
     def _finished(self, futures: list[PrefectFuture[None]], label: str) -> Iterator[PrefectFuture[None]]:
+        killed = cluster.killed_worker() if self._on_cluster else BrokenProcessPool
         try:
             for future in progress(as_completed(futures), label, len(futures)):
                 future.result()
                 yield future
-        except BrokenProcessPool:
+        except killed:
             raise CsilocError(
-                "A worker was killed three times over the same task. It may have run out of memory."
+                "A worker died again and again on the same task. It may have run out of memory."
             ) from None
 
     def _key(self, source: str, value: MemberSpec | Feature) -> str:

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
     project = Project.find()
     if is_held(project, "ui"):
         raise CsilocError(f"`csiloc ui` is running in {project.root} already.")
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), project.lock("ui"), ExitStack() as stack:
         _serve(project, arguments, stack)

@@ -13,6 +13,11 @@ def task_runner(address: str) -> Any:
     return require("prefect_dask", "cluster").DaskTaskRunner(address=address)
 
 
+def killed_worker() -> Any:
+    """The error that Dask raises once a task has cost it several workers."""
+    return require("distributed", "cluster").KilledWorker
+
+
 def check(address: str, scratch: Path) -> None:
     """Refuse a cluster that has no workers, cannot see the work folder, or runs other code."""
     distributed = require("distributed", "cluster")
