@@ -26,6 +26,7 @@ GRACE_SECONDS = 15
 def _prefect(project: Project, with_ui: bool) -> Any:
     import asyncio
 
+    os.environ["PREFECT_SERVER_UI_ENABLED"] = str(with_ui)
     from prefect import __version__
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
