@@ -49,9 +49,9 @@ def alone(fitted: Fitted, data: Dataset) -> Model:
 
 
 def adopt(fitted: Sequence[Fitted], data: Dataset) -> list[Fitted]:
-    """Members from any runs, with held-out predictions of this data's fold 0 in place of their own.
+    """Members from any runs, with held-out predictions of this data's validation rows in place of their own.
 
-    A member that learned from that fold is taken only if it kept out-of-fold predictions of it.
+    A member that learned from those is taken only if it kept out-of-fold predictions of them.
     """
     if missing := {None if len(data.sites) > 1 else data.sites[0], *data.sites} - {
         member.spec.site for member in fitted
@@ -60,8 +60,7 @@ def adopt(fitted: Sequence[Fitted], data: Dataset) -> list[Fitted]:
         raise CsilocError(f"No member can {listing(tasks)}.")
     validation = {}
     for site in {member.spec.site for member in fitted}:
-        rows = data.rows(site)
-        fold = rows = rows[data.split.fold[rows] == 0]
+        fold = rows = data.validation_rows(site)
         for member in (member for member in fitted if member.spec.site == site):
             learned = np.isin(data.ids[rows], member.trained_on)
             rows = rows[~learned | (member.spec.takes_back & np.isin(data.ids[rows], member.held_out[member.ordinary]))]

@@ -18,6 +18,7 @@ from csiloc.storage import Stored
 from csiloc.survey import Survey
 
 MOST_ENVIRONMENTS = 200
+VALIDATION_UNITS = 500
 
 
 @dataclass(eq=False)
@@ -61,6 +62,12 @@ class Dataset(Stored):
         """The rows that may be learned from, in one environment or in all."""
         rows = self.split.available
         return rows if site is None else rows[self.environment[rows] == self.sites.index(site)]
+
+    def validation_rows(self, site: str | None) -> np.ndarray:
+        """The part of fold 0 that every member holds out. More units would cost more accuracy than they reveal."""
+        rows = self.rows(site)
+        rows = rows[self.split.fold[rows] == 0]
+        return rows[np.isin(self.split.unit[rows], np.unique(self.split.unit[rows])[:VALIDATION_UNITS])]
 
     def targets(self, site: str | None, rows: np.ndarray) -> np.ndarray:
         """Positions; or, with no site, a one-hot row for the environment."""

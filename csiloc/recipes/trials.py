@@ -51,13 +51,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Rehearsal(Stored):
-    """Holds out each of the first `folds` folds in turn.
+    """Holds out each of the first `folds` folds in turn; or, with none, only the dataset's validation rows.
 
     without: a further fold that is never trained on.
     mishaps: whether each trial also rehearses the cases that are not ordinary.
     """
 
-    folds: int = 1
+    folds: int = 0
     without: int | None = None
     mishaps: bool = False
 
@@ -68,11 +68,13 @@ class Rehearsal(Stored):
 
     def trials(self, data: Dataset, site: str | None) -> list[Trial]:
         rows = data.rows(site)
-        return [self._trial(data, rows, number) for number in np.unique(data.split.fold[rows])[: self.folds].tolist()]
+        fold = data.split.fold[rows]
+        held = [fold == number for number in np.unique(fold)[: self.folds]]
+        held = held or [np.isin(rows, data.validation_rows(site))]
+        return [self._trial(data, rows, out, np.random.default_rng(number)) for number, out in enumerate(held)]
 
-    def _trial(self, data: Dataset, rows: np.ndarray, number: int) -> Trial:
-        rng, fold, calibrates = np.random.default_rng(number), data.split.fold[rows], data.split.calibrates[rows]
-        out = fold == number
+    def _trial(self, data: Dataset, rows: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> Trial:
+        fold, calibrates = data.split.fold[rows], data.split.calibrates[rows]
         hole = _holes(data.position[rows], rng) if self.mishaps else np.zeros(len(rows), bool)
         # A hole must leave something to train on, and ordinary samples both to choose and to calibrate.
         if set(calibrates[out & ~hole]) != set(calibrates[out]) or (out | hole).mean() > 0.5:

@@ -47,7 +47,7 @@ def compare(bench: Bench) -> tuple[pd.DataFrame, np.ndarray]:
     routers = bench.matchers(None)
     specs = {"kNN": list(routers.values())} | {
         kind: [
-            replace(spec, name=f"{kind.lower()} {name}", learner=learner, rehearsal=Rehearsal(), neighbours=())
+            replace(spec, name=f"{kind.lower()} {name}", learner=learner, rehearsal=Rehearsal(folds=1), neighbours=())
             for name, spec in routers.items()
         ]
         for kind, learner in OTHERS.items()
