@@ -188,7 +188,8 @@ def read_indices(source: str, samples: int) -> tuple[np.ndarray, np.ndarray]:
         raise CsilocError(f"Cannot read the split {path} as an .npz file: {error}") from None
     if not set(keys) <= set(found):
         raise CsilocError(
-            f"{path} needs {' and '.join(keys)}, but has {listing(found)}. FILE.npz:NAME picks NAME_train and NAME_test."
+            f"{path} needs {' and '.join(keys)}, but has {listing(found)}. "
+            "FILE.npz:NAME picks NAME_train and NAME_test."
         )
     train, test = (_row_numbers(found[key].ravel(), f"{key} in {path}", samples) for key in keys)
     if (both := np.intersect1d(train, test)).size:
