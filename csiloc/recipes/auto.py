@@ -89,8 +89,9 @@ class Auto(Recipe):
     def _routers(self, screening: Screening) -> dict[str, tuple[tuple[Feature, ...], Learner]]:
         return dict(
             [
-                _member("knn", screening.matching_team(), screening.matcher()),
+                # First, so that it wins a tie: it is the quicker, and its votes show how sure it is.
                 _member("kernel", screening.regression_team(), KernelRidge(classes=True)),
+                _member("knn", screening.matching_team(), screening.matcher()),
             ]
         )
 
@@ -139,8 +140,8 @@ class Auto(Recipe):
     def keep(self, candidates: list[Fitted], data: Dataset) -> list[Fitted]:
         """Drop the members that the gate hardly ever listens to, since each costs time in prediction."""
         if (site := candidates[0].spec.site) is None:
-            fewest = min(fitted.score for fitted in candidates)
-            return [fitted for fitted in candidates if fitted.score <= 2 * fewest + 0.002]
+            # A kNN's votes are all or nothing, so in a mean they would overrule a better member's.
+            return [min(candidates, key=lambda fitted: fitted.score)]
         gate, chooses = self._gate(candidates, data), candidates[0].chooses(data)
         weights = gate.weights([fitted.belief[chooses] for fitted in candidates])
         true, case = data.position[candidates[0].held_rows[chooses]], candidates[0].case[chooses]
