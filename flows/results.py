@@ -73,18 +73,18 @@ def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 def error_table(summaries: Mapping[str, Mapping[str, Any]]) -> str:
     """A row for each survey, and under the table what each was scored on."""
     columns = [name for name in HEADLINE if any(name in summary for summary in summaries.values())]
-    rows = [["Survey", "Data", "Recipe", *(HEADLINE[name] + " (cm)" * name.endswith("_m") for name in columns)]]
+    rows = [["Survey", "Recipe", *(HEADLINE[name] + " (cm)" * name.endswith("_m") for name in columns)]]
     notes = []
     for name, summary in summaries.items():
         figures = (cell(column, summary.get(column)) for column in columns)
-        rows.append([name, "simulated" if summary["simulated"] else "measured", summary["recipe"], *figures])
+        rows.append([name + " (simulated)" * summary["simulated"], summary["recipe"], *figures])
         interval = " to ".join(cell("_m", end) for end in summary["intervals_95"].get("mean_error_m", ()))
         notes.append(
             f"{name}: {summary['samples']:,} {summary['scored_on']} samples"
             + (f"; 95% interval of the mean {interval} cm" if interval else "")
             + f". Split: {summary['split']}."
         )
-    return "\n".join([aligned(rows, text_columns=3), "", *notes])
+    return "\n".join([aligned(rows, text_columns=2), "", *notes])
 
 
 def figure_list(metrics: Mapping[str, Any]) -> str:

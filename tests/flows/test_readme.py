@@ -33,7 +33,7 @@ def test_the_documented_commands_run(make_site):
 
     script = "".join(blocks("README.md", "sh")).replace("make test", "make --dry-run test")
     printed = site.run("sh", "-ec", script).stdout
-    assert re.search(r"table +simulated +auto +\d", printed)
+    assert re.search(r"table \(simulated\) +auto +\d", printed)
     assert "pytest" in printed
     assert pd.read_csv(site.root / "positions.csv")[["x", "y", "radius"]].notna().sum().tolist() == [200] * 3
     assert "reliable" in site.run(sys.executable, "-c", *blocks("docs/python.md", "python")).stdout
