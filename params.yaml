@@ -45,16 +45,16 @@ slope_ensemble:
   power: 4.0
   members:
     - {layers: 5, width: 512, learning_rate: 0.0005}
-    - {layers: 4, width: 384, learning_rate: 0.001, augmentation: 0.1, fold: 1}
-    - {layers: 5, width: 256, learning_rate: 0.002, augmentation: 0.2}
-    - {layers: 4, width: 256, learning_rate: 0.003, augmentation: 0.3, fold: 2}
-    - {layers: 5, width: 256, learning_rate: 0.003, augmentation: 0.4}
-    - {layers: 6, width: 256, learning_rate: 0.002, augmentation: 0.5, fold: 3}
-    - {layers: 4, width: 256, learning_rate: 0.002, augmentation: 0.6}
-    - {layers: 5, width: 256, learning_rate: 0.001, augmentation: 0.7, fold: 4}
-    - {layers: 6, width: 256, learning_rate: 0.003, augmentation: 0.8}
-    - {layers: 5, width: 256, learning_rate: 0.002, augmentation: 0.9}
-    - {layers: 4, width: 320, learning_rate: 0.002, augmentation: 1.0}
+    - {layers: 6, width: 384, learning_rate: 0.001, augmentation: 0.1, fold: 1}
+    - {layers: 7, width: 320, learning_rate: 0.001, augmentation: 0.2}
+    - {layers: 6, width: 320, learning_rate: 0.0015, augmentation: 0.3, fold: 2}
+    - {layers: 7, width: 384, learning_rate: 0.001, augmentation: 0.4}
+    - {layers: 8, width: 320, learning_rate: 0.001, augmentation: 0.5, fold: 3}
+    - {layers: 6, width: 384, learning_rate: 0.001, augmentation: 0.6}
+    - {layers: 7, width: 320, learning_rate: 0.0015, augmentation: 0.7, fold: 4}
+    - {layers: 8, width: 320, learning_rate: 0.001, augmentation: 0.8}
+    - {layers: 7, width: 320, learning_rate: 0.001, augmentation: 0.9}
+    - {layers: 7, width: 384, learning_rate: 0.001, augmentation: 1.0}
 
 knn:
   neighbours: [1, 2, 3, 5, 8]

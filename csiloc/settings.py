@@ -85,22 +85,22 @@ class MemberSettings(Options):
     seed: NonNegativeInt = 0
 
 
-# The first is the paper's network. The others are smaller, learn faster and see more augmented data.
+# The first is the paper's network. The others are deeper, narrower, and see more augmented data.
 _MEMBERS = tuple(
     MemberSettings(layers=layers, width=width, learning_rate=rate, augmentation=number / 10, fold=fold)
     for number, (layers, width, rate, fold) in enumerate(
         [
             (5, 512, 5e-4, None),
-            (4, 384, 1e-3, 1),
-            (5, 256, 2e-3, None),
-            (4, 256, 3e-3, 2),
-            (5, 256, 3e-3, None),
-            (6, 256, 2e-3, 3),
-            (4, 256, 2e-3, None),
-            (5, 256, 1e-3, 4),
-            (6, 256, 3e-3, None),
-            (5, 256, 2e-3, None),
-            (4, 320, 2e-3, None),
+            (6, 384, 1e-3, 1),
+            (7, 320, 1e-3, None),
+            (6, 320, 1.5e-3, 2),
+            (7, 384, 1e-3, None),
+            (8, 320, 1e-3, 3),
+            (6, 384, 1e-3, None),
+            (7, 320, 1.5e-3, 4),
+            (8, 320, 1e-3, None),
+            (7, 320, 1e-3, None),
+            (7, 384, 1e-3, None),
         ]
     )
 )
