@@ -48,9 +48,7 @@ def ctw(folder: Path) -> None:
         map_threads(lambda rows: survey.channels(rows).shape, survey.blocks())
 
     plain, ours = best(whole), best(blocks)
-    print(
-        f"CTW layout (simulated): {ours:.2f} s; one h5py read {plain:.2f} s; {ours / plain:.1f}x its time"
-    )
+    print(f"CTW layout (simulated): {ours:.2f} s; one h5py read {plain:.2f} s; {ours / plain:.1f}x its time")
 
 
 def ingest(path: Path) -> tuple[float, float]:
