@@ -27,6 +27,11 @@ def tensor(values: np.ndarray) -> Tensor:
     return torch.as_tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None, device=DEVICE)
 
 
+def network_inputs(values: np.ndarray) -> Tensor:
+    """In the precision that `forward` multiplies in, so that no batch is converted again."""
+    return tensor(values).to(torch.bfloat16 if _BFLOAT16 else torch.float32)
+
+
 def generator(seed: int) -> torch.Generator:
     """A private stream: the global one would make results depend on what other threads draw."""
     return torch.Generator(DEVICE).manual_seed(seed)

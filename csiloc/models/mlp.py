@@ -67,13 +67,13 @@ class MLP(Learner):
         self.projection_ = Projection().fit(blocks)
         self.centre_ = targets.mean(0)
         self.scale_ = float(np.sqrt(targets.var(0).mean())) or 1.0
-        inputs = descent.tensor(self.projection_.transform(blocks))
+        inputs = descent.network_inputs(self.projection_.transform(blocks))
         scaled = descent.tensor((targets - self.centre_) / self.scale_)
         rng = np.random.default_rng(self.seed)
         layers = descent.dense_layers([inputs.shape[1], *[self.width] * self.layers, targets.shape[1]], rng)
         epochs = descent.descend(
             layers,
-            lambda rows: descent.mean_distance(descent.forward(layers, inputs[rows]), scaled[rows]),
+            lambda rows: descent.mean_distance(descent.forward(layers, inputs.index_select(0, rows)), scaled[rows]),
             len(inputs),
             [self.batch_sizes[epoch * len(self.batch_sizes) // self.epochs] for epoch in range(self.epochs)],
             lambda done: self.learning_rate * min(1, 3 * (1 - done)),

@@ -20,7 +20,7 @@ def largest(scores: np.ndarray, count: int) -> np.ndarray:
         return scores.argmax(1)[:, None]
     each = np.arange(rows)[:, None]
     columns = None
-    if width >= 4 * BUNDLE * count and rows > 1:
+    if width >= 4 * BUNDLE * count:
         # The winners lie in the `count` bundles with the highest maxima, so only those are partitioned.
         stride = width // BUNDLE
         best = largest(scores[:, : stride * BUNDLE].reshape(rows, BUNDLE, stride).max(1), count)
