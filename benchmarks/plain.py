@@ -88,12 +88,13 @@ def ensemble_estimates(features, augmented, position, queries, members: int) -> 
     return np.array(estimates)
 
 
-def ensemble_seconds(features: np.ndarray, position: np.ndarray) -> float:
-    """The whole ensemble's training time, extrapolated from one epoch at each batch size."""
+def ensemble_seconds(features: np.ndarray, position: np.ndarray, epochs_per_size: int = EPOCHS_PER_SIZE) -> float:
+    """The whole ensemble's training time, extrapolated from its first member by the number of samples seen."""
     train_mlp(features[:256], position[:256], epochs_per_size=1)
     start = time.perf_counter()
-    train_mlp(features, position, epochs_per_size=1)
-    return (time.perf_counter() - start) * EPOCHS_PER_SIZE * sum(1 + member / 10 for member in range(MEMBERS))
+    train_mlp(features, position, epochs_per_size=epochs_per_size)
+    member = (time.perf_counter() - start) * EPOCHS_PER_SIZE / epochs_per_size
+    return member * sum(1 + number / 10 for number in range(MEMBERS))
 
 
 def hybrids(sweeps: np.ndarray, fit_rows: np.ndarray) -> dict[str, np.ndarray]:

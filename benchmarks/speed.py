@@ -109,8 +109,9 @@ def survey_of(folder: Path, shape: str, size: str, interfaces: bool) -> None:
     title, survey, model = f"{shape}, {SIZES[size]:,} samples", csiloc.read(file), Localizer()
     slopes = plain.Slopes(subcarriers)
     table = by_block(slopes, survey)
-    part = slice(SIZES["small"] * 2)
-    ensemble = plain.ensemble_seconds(table[part], survey.position[part]) * len(table) / len(table[part])
+    part = table[:CTW_SAMPLES]
+    ensemble = min(plain.ensemble_seconds(part, survey.position[:CTW_SAMPLES], 1) for _ in range(2))
+    ensemble *= len(table) / len(part)
     fit = seconds(lambda: model.fit(csiloc.read(file)))
     versus(f"{title}: `Localizer.fit`", fit, "Plain ensemble, extrapolated", ensemble)
     nearest = plain.nearest(table, survey.position)
