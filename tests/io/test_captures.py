@@ -69,6 +69,16 @@ def test_esp32_with_a_short_row_and_another_transmitter(tmp_path, make):
     assert survey.frequency[32] == 2437e6 and "127 values: lines 2." in str(survey.notes)
 
 
+@pytest.mark.parametrize("saved", [{"sep": ";"}, {"sep": ";", "decimal": ","}, {"sep": "\t"}, {"quoting": 1}])
+def test_esp32_as_a_spreadsheet_saves_it(tmp_path, make, saved):
+    values, times = make.noise(3, 64), [80.25, 80.5, 81]
+    (path := tmp_path / "a.csv").write_text("".join(map(make.esp32, values, times)))
+    pd.read_csv(path, header=None).to_csv(path, header=False, index=False, **saved)
+    survey = read(path)
+    np.testing.assert_array_equal(survey.csi[:, 0, 0], values)
+    np.testing.assert_array_equal(survey.time, times)
+
+
 def test_a_missing_extra_is_named(tmp_path, make, monkeypatch):
     (tmp_path / "a.csv").write_text(make.esp32(make.noise(64), 0))
     monkeypatch.setitem(sys.modules, "csiread", None)

@@ -32,10 +32,10 @@ def scan(path: Path, options: ReadOptions, capture: Capture) -> None:
     capture.unit = "lines"
     # A serial line garbles bytes; such lines are counted like any other damage.
     with open_text(path, options, errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if (start := line.rfind(MARK + ",")) < 0 or line.lower().lstrip('" ').startswith("type"):
+        for number, line in enumerate(map(_as_logged, file), 1):
+            if (start := line.rfind(MARK + ",")) < 0 or line.lower().lstrip().startswith("type"):
                 continue
-            found = LINE.match(line[start:].replace('"', ""))
+            found = LINE.match(line, start)
             if not found:
                 capture.skip(number, DAMAGED if "]" in line else CUT_OFF)
                 continue
@@ -58,6 +58,15 @@ def decode(kind: Kind, packets: list[tuple[str, bool]]) -> np.ndarray:
         # The field ascends if there is a secondary channel, and is in FFT order if there is none.
         row[0] = np.fft.fftshift(reader.csi[0]) if is_fft_order else reader.csi[0]
     return channels
+
+
+def _as_logged(line: str) -> str:
+    """Without the quotes, separator and decimal mark that a spreadsheet saves it with."""
+    line = line.replace('"', "")
+    for separator in ";\t":
+        if MARK + separator in line:
+            line = line.replace(",", ".").replace(separator, ",")
+    return line.replace(", ", ",")
 
 
 @cache
