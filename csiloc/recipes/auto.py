@@ -42,6 +42,8 @@ IMPORTANCE = np.array([0.87, 0.1, 0.03, 0.2])
 """The weight of each `Case` in what the gate learns."""
 FEW_PLACES = 500
 FEW_ANTENNAS = 4
+BEAM_REACH = 0.09
+"""Wider blends do better in holes, and worse beside the survey, where the kNNs take over."""
 MOST_UNEXPLAINED = 0.6
 """A physical model that leaves more of the channel's power unexplained does not describe this survey."""
 
@@ -107,7 +109,7 @@ class Auto(Recipe):
         steps = int(np.clip(budget.epochs * len(position) / 128, 40 * budget.epochs, 500 * budget.epochs))
         beams = any(isinstance(family.feature, Covariance) for family in team + smooth)
         if beams and screening.places > FEW_PLACES / 4:
-            members["mlp beams"] = (self.taps,), BeamMLP(arrays, budget.width, steps, seed=seed)
+            members["mlp beams"] = (self.taps,), BeamMLP(arrays, budget.width, steps, BEAM_REACH, seed)
         if screening.places > FEW_PLACES and (not beams or self.settings.auto.effort == "high"):
             members.update([_member("mlp", smooth, BlendMLP(arrays, budget.width, steps, seed=seed))])
         if screening.places <= 2 * FEW_PLACES:
