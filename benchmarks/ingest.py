@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from csiloc.io import read, write
-from csiloc.io.rows import LazyRows
+from csiloc.io.channels.rows import LazyRows
 from csiloc.io.store import write_store
 from csiloc.parallel import map_threads
 from csiloc.survey import Survey

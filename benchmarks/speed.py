@@ -22,12 +22,12 @@ from common import by_block, environment, header, row, run, seconds
 
 import csiloc
 from csiloc import Localizer
+from csiloc.estimators.neural import descent
+from csiloc.estimators.neural.mlp import MLP
 from csiloc.features.slopes import Slopes
 from csiloc.io import write
-from csiloc.models import descent
-from csiloc.models.mlp import MLP
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.local import LocalRunner
+from csiloc.selection.dataset import Dataset
 from csiloc.settings import SplitSettings
 from csiloc.simulation import Simulation, simulate, write_raw
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from csiloc.errors import CsilocError
-from csiloc.storage import Stored
+from csiloc.persistence.storage import Stored
 from csiloc.survey import Survey
 
 NULL_RATIO = 1e-3
@@ -58,7 +58,7 @@ class Layout(Stored):
 
     @classmethod
     def of(cls, survey: Survey) -> "Layout":
-        return cls(tuple(survey.csi.shape[1:]), survey.is_complex, survey.frequency, usable_subcarriers(probe(survey)))
+        return cls(tuple(survey.shape[1:]), survey.is_complex, survey.frequency, usable_subcarriers(probe(survey)))
 
     @cached_property
     def grid(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Layout(Stored):
 
     def check(self, survey: Survey) -> None:
         """Refuse data that was not measured like the training data."""
-        if (shape := tuple(survey.csi.shape[1:])) != self.shape:
+        if (shape := tuple(survey.shape[1:])) != self.shape:
             raise CsilocError(
                 f"The data has (arrays, antennas, subcarriers) = {shape}, but the model was trained on {self.shape}."
             )

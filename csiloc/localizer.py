@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from csiloc import storage
 from csiloc.errors import CsilocError
-from csiloc.models.model import Model
+from csiloc.inference.model import Model
+from csiloc.persistence import storage
 from csiloc.settings import Effort, RecipeName, Settings
 from csiloc.survey import Survey
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from csiloc.evaluation.metrics import Evaluation
+    from csiloc.reporting.metrics import Evaluation
 
 
 class Localizer:
@@ -81,7 +81,7 @@ class Localizer:
 def load(source: str | PathLike[str]) -> Localizer:
     """A saved model, from a folder or an MLflow `models:/name@alias` URI. Only data files are read."""
     if str(source).startswith("models:/"):
-        from csiloc.tracking.registry import download_model
+        from csiloc.registry.versions import download_model
 
         with download_model(str(source)) as folder:
             return load(folder)

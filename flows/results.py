@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from csiloc.evaluation.tables import cell, heading
 from csiloc.files import replacing
-from csiloc.tracking.records import Record
+from csiloc.registry.records import Record
+from csiloc.reporting.tables import cell, heading
 
 if TYPE_CHECKING:
     import pandas as pd

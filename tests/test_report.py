@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csiloc.evaluation.figures import kept_errors
-from csiloc.evaluation.tables import cell, centimetres, write_csv
-from csiloc.models.base import distance
+from csiloc.estimators.base import distance
 from csiloc.recipes import baselines
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.reporting import scored, summary, write_report
 from csiloc.recipes.training import train
+from csiloc.reporting.figures import kept_errors
+from csiloc.reporting.tables import cell, centimetres, write_csv
 from csiloc.settings import Settings
 from csiloc.simulation import Simulation, simulate
 

@@ -10,23 +10,24 @@ from matplotlib.image import imread
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from csiloc import CsilocError, Survey, storage
-from csiloc.evaluation.figures import style
-from csiloc.evaluation.splits import split_survey
+from csiloc import CsilocError, Survey
+from csiloc.ensemble.mixing import RULES
+from csiloc.estimators.base import distance
 from csiloc.features.antennas import FirstAntennas, RealImaginary
 from csiloc.features.slopes import Slopes
-from csiloc.models.base import distance
-from csiloc.models.classifiers import SVM, DecisionTree
-from csiloc.models.cnn import CNN
-from csiloc.models.mixing import RULES
+from csiloc.persistence import storage
 from csiloc.recipes.local import LocalRunner, limited_threads
 from csiloc.recipes.members import MemberSpec
 from csiloc.recipes.training import train
+from csiloc.reporting.figures import style
+from csiloc.selection.splits import split_survey
 from csiloc.settings import Settings
 from csiloc.simulation import Simulation, simulate
 from csiloc.studies import STUDIES, environments, run_study
 from csiloc.studies.antennas import subsets
 from csiloc.studies.bench import Bench
+from csiloc.studies.learners.classifiers import SVM, DecisionTree
+from csiloc.studies.learners.cnn import CNN
 
 HOSTILE = "=$\\frac{$ 実験室"
 MEMBERS = [{"layers": 2, "width": 32, "learning_rate": 5e-3, "augmentation": share} for share in (0, 0.5, 1)]

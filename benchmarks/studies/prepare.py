@@ -9,7 +9,7 @@ import numpy as np
 
 from csiloc import Survey
 from csiloc.io import read, write
-from csiloc.io.joining import concatenate
+from csiloc.io.channels.joining import concatenate
 
 PATCH_SAMPLES = 4000
 

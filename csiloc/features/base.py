@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from csiloc.storage import Stored
+from csiloc.persistence.storage import Stored
 
 
 class Feature(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from csiloc.features.base import Feature
-from csiloc.features.taps import TapFeature
+from csiloc.features.legendre import TapFeature
 
 
 class FeatureCache:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from csiloc.features.base import Feature, along_subcarriers, parts, turned
-from csiloc.features.taps import phase_slope, phasors
+from csiloc.features.legendre import phase_slope, phasors
 
 MOST_DELAYS = 512
 """Values kept of one array."""

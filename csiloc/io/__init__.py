@@ -23,6 +23,6 @@ def read(path: str | PathLike[str], options: "ReadOptions | None" = None, **sett
 
 def write(survey: "Survey", path: str | PathLike[str]) -> None:
     """Save a survey in the plain form, as `.npz`, `.h5` or `.hdf5`."""
-    from csiloc.io.writing import write_plain
+    from csiloc.io.formats.arrays.writing import write_plain
 
     write_plain(survey, Path(path).expanduser())

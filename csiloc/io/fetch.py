@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
-from csiloc.io.archive import unpack
-from csiloc.io.limits import MAX_ARCHIVE_BYTES, check_room, check_size
+from csiloc.io.files.archive import unpack
+from csiloc.io.files.limits import MAX_ARCHIVE_BYTES, check_room, check_size
 
 RECEIPT = "fetched.json"
 TIMEOUT_SECONDS = 60

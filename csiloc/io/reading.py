@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
-from csiloc.io import registry
-from csiloc.io.archive import unpack
-from csiloc.io.arrays import join_arrays
-from csiloc.io.captures import Capture, surveys
-from csiloc.io.joining import concatenate
-from csiloc.io.labelling import by_file, by_row, by_time, only_value
-from csiloc.io.labels import Labels, read_labels, rows_by_file, table_path
+from csiloc.io.channels.joining import concatenate
+from csiloc.io.channels.rows import IN_MEMORY_BYTES, LazyRows, Spool
+from csiloc.io.channels.synchronizing import join_arrays
+from csiloc.io.files.archive import unpack
+from csiloc.io.files.scratch import Scratch
+from csiloc.io.files.source import Source
+from csiloc.io.formats import catalogue as registry
+from csiloc.io.formats.wifi.captures import Capture, surveys
+from csiloc.io.labels.attaching import by_file, by_row, by_time, only_value
+from csiloc.io.labels.tables import Labels, read_labels, rows_by_file, table_path
 from csiloc.io.options import ReadOptions
-from csiloc.io.rows import IN_MEMORY_BYTES, LazyRows, Spool
-from csiloc.io.scratch import Scratch
-from csiloc.io.source import Source
 from csiloc.io.store import is_store, open_store
 from csiloc.parallel import progress
 from csiloc.survey import Survey
@@ -49,7 +49,7 @@ def read_survey(path: Path, options: ReadOptions) -> Survey:
         if is_store(path):
             return open_store(path)
         survey = _read_source(Source(path), options, 0)
-        if prod(survey.csi.shape) * survey.csi.dtype.itemsize <= IN_MEMORY_BYTES:
+        if prod(survey.shape) * survey.csi.dtype.itemsize <= IN_MEMORY_BYTES:
             return replace(survey, csi=np.ascontiguousarray(survey.csi[:]))
         return survey
 
@@ -136,7 +136,7 @@ def _read_zip(path: Path, options: ReadOptions, depth: int) -> Survey:
     def fetch(start: int, stop: int, _keep_alive: Scratch = scratch) -> np.ndarray:
         return survey.csi[start:stop]
 
-    return replace(survey, csi=LazyRows(survey.csi.shape, survey.csi.dtype, fetch))
+    return replace(survey, csi=LazyRows(survey.shape, survey.csi.dtype, fetch))
 
 
 def _release(source: Source, options: ReadOptions) -> Any:
@@ -211,7 +211,7 @@ def _parts(module: Any, files: list[Path], spool: Spool, options: ReadOptions) -
                 continue
             part = module.read(file, options)
             # Many small files would otherwise add up in memory.
-            if len(files) > 1 and prod(part.csi.shape) * part.csi.dtype.itemsize <= IN_MEMORY_BYTES:
+            if len(files) > 1 and prod(part.shape) * part.csi.dtype.itemsize <= IN_MEMORY_BYTES:
                 part = replace(part, csi=spool.add(np.asarray(part.csi[:])))
             parts[file] = part
     return surveys(captures) if captures else parts

@@ -9,7 +9,7 @@ import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
-from csiloc.io.rows import LazyRows
+from csiloc.io.channels.rows import LazyRows
 from csiloc.parallel import map_threads
 from csiloc.survey import ROW_FIELDS, Survey, block_rows, content_ids
 
@@ -28,7 +28,7 @@ def write_store(survey: Survey, folder: Path | str) -> Survey:
 
     with replacing(Path(folder), f"{ZARR}/zarr.json") as draft:
         group = zarr.create_group(draft / ZARR, zarr_format=3)
-        shape = survey.csi.shape
+        shape = survey.shape
         dtype = np.dtype("<c8" if survey.is_complex else "<f4")
         chunk = (min(block_rows(shape), len(survey)), *shape[1:])
         csi = group.create_array(

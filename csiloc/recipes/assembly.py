@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from csiloc.ensemble.stacking import Gate
 from csiloc.errors import CsilocError, listing
+from csiloc.estimators.base import Belief, distance
+from csiloc.estimators.projection import MOST_ROWS
 from csiloc.features.base import Feature
-from csiloc.models.base import Belief, distance
-from csiloc.models.confidence import COVERAGE, FALSE_ALARMS, ErrorScale, Guard, conformal_quantile
-from csiloc.models.gate import Gate
-from csiloc.models.model import Model
-from csiloc.models.projection import MOST_ROWS
-from csiloc.models.site import Member, Shortcut, Site
-from csiloc.recipes.dataset import Dataset
+from csiloc.inference.model import Model
+from csiloc.inference.site import Member, Shortcut, Site
 from csiloc.recipes.members import Fitted, validation_metrics
 from csiloc.recipes.recipe import Recipe
-from csiloc.recipes.trials import MOST_HELD, Case, Rehearsal
+from csiloc.selection.dataset import Dataset
+from csiloc.selection.folds import MOST_HELD, Case, Rehearsal
 from csiloc.settings import Settings
+from csiloc.uncertainty.confidence import COVERAGE, FALSE_ALARMS, ErrorScale, Guard, conformal_quantile
 
 GROSS_SHARE = 0.1
 """A radius is gross when it exceeds this share of the floor's diagonal, and also `GROSS_FACTOR` usual radii."""

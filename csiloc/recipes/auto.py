@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from csiloc.ensemble.mixing import Combiner
+from csiloc.ensemble.stacking import Gate
+from csiloc.estimators.base import Learner, distance
+from csiloc.estimators.custom import CustomFeature, CustomLearner, build
+from csiloc.estimators.kernel import KernelRidge
+from csiloc.estimators.neural.mixup import BeamMLP, BlendMLP
+from csiloc.estimators.physical.channel_map import Field
+from csiloc.estimators.physical.multipath import Paths
 from csiloc.features.base import Feature
 from csiloc.features.delays import Coherent, Profile
+from csiloc.features.legendre import Covariance, Envelope, Shape, Taps
 from csiloc.features.sweeps import CTF, RSS
-from csiloc.features.taps import Covariance, Envelope, Shape, Taps
 from csiloc.layout import Layout
-from csiloc.models.base import Learner, distance
-from csiloc.models.custom import CustomFeature, CustomLearner, build
-from csiloc.models.field import Field
-from csiloc.models.gate import Gate
-from csiloc.models.kernel import KernelRidge
-from csiloc.models.mixing import Combiner
-from csiloc.models.paths import Paths
-from csiloc.models.smooth import BeamMLP, BlendMLP
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, MemberSpec
 from csiloc.recipes.recipe import Recipe, stages
-from csiloc.recipes.screening import Family, Screening
-from csiloc.recipes.trials import Case, Rehearsal
+from csiloc.selection.dataset import Dataset
+from csiloc.selection.folds import Case, Rehearsal
+from csiloc.selection.screening import Family, Screening
 from csiloc.settings import FOLDS
 
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from csiloc.estimators.base import distance
+from csiloc.estimators.neighbours.knn import Index
 from csiloc.features.base import Feature
 from csiloc.features.slopes import Slopes
 from csiloc.features.sweeps import RSS
 from csiloc.layout import Layout
-from csiloc.models.base import distance
-from csiloc.models.neighbours import Index
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.training import ensure_features
+from csiloc.selection.dataset import Dataset
 from csiloc.survey import Survey
 
 ROWS_AT_ONCE = 4096

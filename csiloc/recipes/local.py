@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from csiloc.features.base import Feature
 from csiloc.parallel import cores, map_threads, progress
-from csiloc.recipes.dataset import Dataset, extract_block
 from csiloc.recipes.members import Fitted, MemberSpec, fit_member
+from csiloc.selection.dataset import Dataset, extract_block
 from csiloc.survey import Survey
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import clone
 from xxhash import xxh3_128
 
-from csiloc.evaluation.metrics import summarize
+from csiloc.estimators.base import Belief, Learner, distance
 from csiloc.features.base import Feature
+from csiloc.inference.site import Member
 from csiloc.layout import Layout
-from csiloc.models.base import Belief, Learner, distance
-from csiloc.models.site import Member
-from csiloc.recipes.dataset import Dataset
-from csiloc.recipes.trials import Case, Rehearsal
-from csiloc.storage import Stored, flatten
+from csiloc.persistence.storage import Stored, flatten
+from csiloc.reporting.metrics import summarize
+from csiloc.selection.dataset import Dataset
+from csiloc.selection.folds import Case, Rehearsal
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,14 @@ from collections import Counter
 
 from xxhash import xxh32_intdigest
 
+from csiloc.estimators.neighbours.knn import NearestNeighbours
+from csiloc.estimators.neural.mlp import MLP
 from csiloc.features.base import Feature
 from csiloc.features.sweeps import hybrids
-from csiloc.models.mlp import MLP
-from csiloc.models.neighbours import NearestNeighbours
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, MemberSpec
 from csiloc.recipes.recipe import Recipe, stages
-from csiloc.recipes.trials import Rehearsal
+from csiloc.selection.dataset import Dataset
+from csiloc.selection.folds import Rehearsal
 from csiloc.settings import MemberSettings
 
 ENOUGH_UNITS = 500

@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from csiloc.ensemble.mixing import Combiner, Mixer
 from csiloc.features.base import Feature
 from csiloc.features.slopes import Slopes
 from csiloc.layout import Layout
-from csiloc.models.mixing import Combiner, Mixer
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, MemberSpec
+from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
 from csiloc.survey import Survey
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from csiloc.evaluation.metrics import Evaluation
+from csiloc.ensemble.mixing import Mixer
+from csiloc.estimators.base import Belief
 from csiloc.files import replacing
-from csiloc.models.base import Belief
-from csiloc.models.mixing import Mixer
 from csiloc.recipes.baselines import baseline_errors
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.recipe import stages
 from csiloc.recipes.training import Training
+from csiloc.reporting.metrics import Evaluation
 
 
 def summary(training: Training) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def summary(training: Training) -> dict[str, Any]:
 
 def write_report(training: Training, path: str | PathLike[str]) -> None:
     """Write one self-contained HTML page."""
-    from csiloc.evaluation.report import MODEL, Report, render
+    from csiloc.reporting.report import MODEL, Report, render
 
     data, (rows, evaluation) = training.data, scored(training)
     chosen, baselines = baseline_errors(training.survey, data, rows[evaluation.located])

@@ -7,15 +7,15 @@ from time import perf_counter
 
 import numpy as np
 
-from csiloc.evaluation.metrics import Evaluation
 from csiloc.features.base import Feature, distinct
-from csiloc.models.model import Model
+from csiloc.inference.model import Model
 from csiloc.recipes.assembly import adopt, check_fits, combine
 from csiloc.recipes.auto import Auto
-from csiloc.recipes.dataset import Dataset
 from csiloc.recipes.members import Fitted, MemberSpec
 from csiloc.recipes.papers import Cascade, Knn, SlopeEnsemble
 from csiloc.recipes.recipe import Recipe, Runner
+from csiloc.reporting.metrics import Evaluation
+from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
 from csiloc.survey import Survey
 

@@ -26,7 +26,7 @@ def write_raw(settings: Simulation, folder: Path | str) -> None:
     The folder appears whole or not at all, and replaces nothing but an earlier simulation.
     """
     survey, layout = simulate_lazily(settings), settings.campaign().layout
-    _, arrays, antennas, _ = survey.csi.shape
+    _, arrays, antennas, _ = survey.shape
     if (layout == "ctw" and arrays > 1) or (layout == "uci" and arrays * antennas > 1):
         raise CsilocError(
             f"The files of preset '{settings.preset}' hold one {'array' if layout == 'ctw' else 'antenna'}, "
@@ -50,14 +50,14 @@ def _write_plain(survey: Survey, folder: Path) -> None:
     fields: dict = survey.columns | {"frequency": survey.frequency, "simulated": True}
     np.savez(path, **fields)
     with ZipFile(path, "a") as archive, archive.open("csi.npy", "w", force_zip64=True) as member:
-        header = {"descr": survey.csi.dtype.str, "fortran_order": False, "shape": survey.csi.shape}
+        header = {"descr": survey.csi.dtype.str, "fortran_order": False, "shape": survey.shape}
         np.lib.format.write_array_header_1_0(member, header)
         for _, block in _channels(survey):
             member.write(block.data.cast("B"))
 
 
 def _write_ctw(survey: Survey, folder: Path) -> None:
-    samples, _, antennas, subcarriers = survey.csi.shape
+    samples, _, antennas, subcarriers = survey.shape
     snr = np.empty((samples, antennas), np.float32)
     # With samples on the last axis a run is many short writes, and HDF5's sieve buffer would pad each to 64 kB.
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)

@@ -34,7 +34,7 @@ class Draw(IntEnum):
 def simulate(settings: Simulation) -> Survey:
     """The survey that `settings` describe. Channels of over 256 MB are lazy."""
     survey = simulate_lazily(settings)
-    if prod(survey.csi.shape) > IN_MEMORY_VALUES:
+    if prod(survey.shape) > IN_MEMORY_VALUES:
         return survey
     return replace(survey, csi=np.concatenate(map_threads(survey.channels, survey.blocks(), "Simulating")))
 

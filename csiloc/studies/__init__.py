@@ -36,9 +36,9 @@ def run_study(
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from csiloc.evaluation.figures import style
-    from csiloc.evaluation.tables import write_csv
     from csiloc.files import replacing
+    from csiloc.reporting.figures import style
+    from csiloc.reporting.tables import write_csv
     from csiloc.studies.bench import Bench
     from csiloc.studies.drawing import caption
 

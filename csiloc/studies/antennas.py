@@ -5,17 +5,17 @@ from dataclasses import replace
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.figures import plain_ticks
-from csiloc.evaluation.metrics import summarize
 from csiloc.features.antennas import FirstAntennas, RealImaginary
-from csiloc.models.cnn import CNN
 from csiloc.recipes.members import MemberSpec
+from csiloc.reporting.figures import plain_ticks
+from csiloc.reporting.metrics import summarize
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
+from csiloc.studies.learners.cnn import CNN
 
 
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
-    _, arrays, antennas, _ = bench.survey.csi.shape
+    _, arrays, antennas, _ = bench.survey.shape
     bench.need(arrays * antennas > 1, "two or more antennas, and the survey has one")
     bench.need(bench.survey.is_complex, "complex channels for the CNN, and the survey has magnitudes only")
     ensemble = bench.networks(bench.settings.slope_ensemble.members)

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.metrics import summarize
+from csiloc.reporting.metrics import summarize
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 

@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from csiloc.ensemble.mixing import Mixer
 from csiloc.errors import CsilocError
-from csiloc.models.base import Belief, distance
-from csiloc.models.mixing import Mixer
-from csiloc.recipes.dataset import Dataset
+from csiloc.estimators.base import Belief, distance
 from csiloc.recipes.members import Fitted, MemberSpec
 from csiloc.recipes.papers import Cascade, SlopeEnsemble
 from csiloc.recipes.recipe import Runner
 from csiloc.recipes.training import fit_members
+from csiloc.selection.dataset import Dataset
 from csiloc.settings import MemberSettings, MixingRule, Settings
 from csiloc.survey import Survey, content_ids
 
@@ -84,7 +84,7 @@ class Bench:
 
     def matchers(self, site: str | None) -> dict[str, MemberSpec]:
         """The `cascade` recipe's candidates for one stage, by feature combination."""
-        self.need(self.survey.csi.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
+        self.need(self.survey.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
         specs = Cascade(self.settings).members(self.data)
         return {spec.name.removeprefix("knn "): spec for spec in specs if spec.site == site}
 

@@ -7,7 +7,7 @@ from textwrap import fill
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.figures import MUTED
+from csiloc.reporting.figures import MUTED
 
 MOST_PANELS = 12
 

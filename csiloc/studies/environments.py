@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from csiloc.errors import require
-from csiloc.evaluation.figures import COLOURS, INK, confusion, thinned
+from csiloc.estimators.projection import Projection
 from csiloc.features.base import Feature
-from csiloc.models.classifiers import SVM, DecisionTree
-from csiloc.models.projection import Projection
-from csiloc.models.site import Member
+from csiloc.inference.site import Member
 from csiloc.recipes.papers import ROUTER_COMPONENTS
-from csiloc.recipes.trials import Rehearsal
+from csiloc.reporting.figures import COLOURS, INK, confusion, thinned
+from csiloc.selection.folds import Rehearsal
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import MOST_PANELS, label, panels
+from csiloc.studies.learners.classifiers import SVM, DecisionTree
 from csiloc.survey import block_rows
 
 TIMED_SAMPLES, TIMED_ALONE = 1000, 20
@@ -53,7 +53,7 @@ def compare(bench: Bench) -> tuple[pd.DataFrame, np.ndarray]:
         for kind, learner in OTHERS.items()
     }
     test = bench.test_rows(None)
-    timed = test[thinned(len(test), min(TIMED_SAMPLES, block_rows(bench.survey.csi.shape)))]
+    timed = test[thinned(len(test), min(TIMED_SAMPLES, block_rows(bench.survey.shape)))]
     channels = bench.data.layout.channels(bench.survey.select(timed), slice(None))
     true, rows = bench.data.environment[test], []
     for kind, members in bench.fit(specs).items():

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.figures import COLOURS, INK
-from csiloc.evaluation.metrics import summarize
-from csiloc.models.base import distance
+from csiloc.estimators.base import distance
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.papers import Cascade
+from csiloc.reporting.figures import COLOURS, INK
+from csiloc.reporting.metrics import summarize
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import site_panels
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.figures import COLOURS, INK
-from csiloc.evaluation.metrics import summarize
-from csiloc.models.base import distance
-from csiloc.models.mixing import RULES, best_pick, stacked
+from csiloc.ensemble.mixing import RULES, best_pick, stacked
+from csiloc.estimators.base import distance
+from csiloc.reporting.figures import COLOURS, INK
+from csiloc.reporting.metrics import summarize
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 

@@ -3,14 +3,14 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation.metrics import summarize
+from csiloc.reporting.metrics import summarize
 from csiloc.settings import SplitSettings
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 
 
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
-    bench.need(bench.survey.csi.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
+    bench.need(bench.survey.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
     split, rows = bench.settings.split, []
     for number in range(split.folds):
         held = SplitSettings(kind="kfold", folds=split.folds, fold=number, seed=split.seed)

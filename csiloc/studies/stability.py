@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.evaluation import units
-from csiloc.evaluation.figures import COLOURS, INK, thinned
 from csiloc.features.slopes import scatter_width
 from csiloc.layout import Layout
 from csiloc.recipes.recipe import Recipe
+from csiloc.reporting.figures import COLOURS, INK, thinned
+from csiloc.selection import units
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 from csiloc.survey import Survey
@@ -27,7 +27,7 @@ DRAWN: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     survey = bench.survey
     bench.need(survey.is_complex, "complex channels, and the survey has magnitudes only")
-    bench.need(survey.csi.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
+    bench.need(survey.shape[3] > 1, "a frequency axis, and the survey has one subcarrier")
     repeats = repeated_rows(survey)
     bench.need(repeats.size, "two samples, heard by every array, within 1 mm of each other")
     layout = Layout.of(survey)

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from csiloc.tracking.project import Project
+from csiloc.registry.project import Project
 from csiloc_flows import collect_rarely
 from csiloc_flows.services.wrappers import retrying_when_busy, same_origin_only
 
@@ -50,7 +50,7 @@ def _prefect(project: Project, with_ui: bool) -> Any:
 
 
 def _mlflow(project: Project) -> Any:
-    from csiloc.tracking.server import application
+    from csiloc.registry.server import application
 
     return application(project)
 
@@ -92,7 +92,7 @@ def main(role: str, root: str, descriptor: str) -> None:
     Thread(target=_end_with_parent, daemon=True).start()
     project = Project(Path(root))
     if role == "schedule":
-        from csiloc_flows.schedule import serve
+        from csiloc_flows.orchestration.schedule import serve
 
         serve(project, ready=lambda: _answer_once(int(descriptor)))
     elif role == "mlflow":

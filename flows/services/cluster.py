@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from csiloc.errors import CsilocError, listing, require
-from csiloc.tracking.code import member_fingerprint
+from csiloc.registry.code import member_fingerprint
 
 WAIT_SECONDS = 60
 

@@ -14,7 +14,7 @@ from typing import IO
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
-from csiloc.tracking.project import Project
+from csiloc.registry.project import Project
 from csiloc_flows.services.child import GRACE_SECONDS
 
 LOOPBACK = "127.0.0.1"

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from csiloc.errors import CsilocError
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.training import train
+from csiloc.registry.project import Project
 from csiloc.settings import Settings
 from csiloc.simulation import Simulation, simulate
-from csiloc.tracking.project import Project
-from csiloc_flows import pipeline
-from csiloc_flows.arguments import job_from
 from csiloc_flows.cli import COMMANDS, parser_for
+from csiloc_flows.cli.arguments import job_from
+from csiloc_flows.orchestration.session import open_session
 from csiloc_flows.params import RECIPE_SECTIONS, Compute, Job, Params
-from csiloc_flows.session import open_session
+from csiloc_flows.stages import pipeline
 
 CHECKOUT = Path(__file__).parents[2]
 

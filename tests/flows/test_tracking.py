@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import csiloc
-from csiloc.evaluation.splits import split_survey
+from csiloc.registry import promotion, runs
+from csiloc.registry.challenge import hold_contest
+from csiloc.registry.project import Project
+from csiloc.registry.records import MEMBER, MODEL, Record
+from csiloc.registry.versions import FINGERPRINT, Registry, matching_members
+from csiloc.selection.splits import split_survey
 from csiloc.settings import SplitSettings
-from csiloc.tracking import promotion, runs
-from csiloc.tracking.contest import hold_contest
-from csiloc.tracking.project import Project
-from csiloc.tracking.records import MEMBER, MODEL, Record
-from csiloc.tracking.registry import FINGERPRINT, Registry, matching_members
 
 SPLIT = {"promotion": 0.2}
 

@@ -10,7 +10,9 @@ import pytest
 from scipy.io import savemat
 
 from csiloc.errors import CsilocError
-from csiloc.io import limits, read, registry, write
+from csiloc.io import read, write
+from csiloc.io.files import limits
+from csiloc.io.formats import catalogue as registry
 from csiloc.io.store import open_store, write_store
 from csiloc.parallel import map_threads
 from csiloc.survey import Survey, content_ids
@@ -100,7 +102,7 @@ def test_a_folder_is_joined_in_natural_order_and_left_untouched(tmp_path, arrays
 def test_lazy_reads_with_samples_last_agree_in_any_order(tmp_path, make, monkeypatch):
     for name, value in {
         "survey.BLOCK_VALUES": 240,
-        "io.stored.STRIP_BYTES": 9000,
+        "io.formats.arrays.on_disk.STRIP_BYTES": 9000,
         "io.reading.IN_MEMORY_BYTES": 0,
     }.items():
         monkeypatch.setattr(f"csiloc.{name}", value)

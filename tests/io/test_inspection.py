@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from csiloc.errors import CsilocError
-from csiloc.evaluation.inspection import inspect
-from csiloc.evaluation.survey_plot import plot_survey
 from csiloc.layout import Layout
+from csiloc.reporting.inspection import inspect
+from csiloc.reporting.survey_plot import plot_survey
 from csiloc.survey import Survey
 
 

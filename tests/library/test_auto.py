@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 
 import csiloc
 from csiloc import CsilocError, Localizer, Survey
-from csiloc.models.model import positions
+from csiloc.inference.model import positions
 from csiloc.simulation import Simulation, simulate
 
 

@@ -5,10 +5,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from csiloc.features.delays import Coherent, Profile
+from csiloc.features.legendre import Covariance, Envelope, Shape, Taps
 from csiloc.features.polynomial import SectionedFit, section_bounds
 from csiloc.features.slopes import Slopes, scatter_width
 from csiloc.features.sweeps import CTF, FCF, RSS, hybrids
-from csiloc.features.taps import Covariance, Envelope, Shape, Taps
 
 PAPER_SECTIONS = [(0, 242), (220, 473), (451, 704), (682, 924)]
 

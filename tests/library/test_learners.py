@@ -4,19 +4,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsRegressor
 
+from csiloc.ensemble.mixing import best_pick, mix
+from csiloc.ensemble.stacking import Gate
+from csiloc.estimators.base import Belief, distance
+from csiloc.estimators.kernel import KernelRidge
+from csiloc.estimators.neighbours.knn import NearestNeighbours, largest
+from csiloc.estimators.neighbours.matcher import Matcher
+from csiloc.estimators.neural import descent
+from csiloc.estimators.neural.mixup import BeamMLP, BlendMLP
+from csiloc.estimators.neural.mlp import MLP
+from csiloc.estimators.physical.channel_map import Field
+from csiloc.estimators.physical.multipath import SPEED_OF_LIGHT, Paths
 from csiloc.features.base import parts
-from csiloc.models import descent
-from csiloc.models.base import Belief, distance
-from csiloc.models.confidence import ErrorScale, conformal_quantile
-from csiloc.models.field import Field
-from csiloc.models.gate import Gate
-from csiloc.models.kernel import KernelRidge
-from csiloc.models.matcher import Matcher
-from csiloc.models.mixing import best_pick, mix
-from csiloc.models.mlp import MLP
-from csiloc.models.neighbours import NearestNeighbours, largest
-from csiloc.models.paths import SPEED_OF_LIGHT, Paths
-from csiloc.models.smooth import BeamMLP, BlendMLP
+from csiloc.uncertainty.confidence import ErrorScale, conformal_quantile
 
 
 def error(learner, blocks, position, train):

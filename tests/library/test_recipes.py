@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from csiloc import CsilocError, Localizer
-from csiloc.models.model import positions
+from csiloc.inference.model import positions
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.training import assemble
 from csiloc.settings import Settings

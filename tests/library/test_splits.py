@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csiloc import CsilocError, Survey
-from csiloc.evaluation.metrics import intervals, summarize
-from csiloc.evaluation.splits import split_survey
+from csiloc.reporting.metrics import intervals, summarize
+from csiloc.selection.splits import split_survey
 from csiloc.settings import SplitSettings
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import csiloc
-from csiloc import Localizer, storage
+from csiloc import Localizer
+from csiloc.inference.model import positions
 from csiloc.io.store import write_store
-from csiloc.models.model import positions
+from csiloc.persistence import storage
 from csiloc.recipes.members import Fitted
 from csiloc.simulation import Simulation, simulate
 

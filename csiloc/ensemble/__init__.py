@@ -1,0 +1,1 @@
+"""Combining the members' predictions: stacking, and the first paper's mixing rules."""

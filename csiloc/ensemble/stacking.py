@@ -1,0 +1,102 @@
+"""Weighting the members sample by sample, by how sure each is and which agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from csiloc.ensemble.mixing import spread, stacked
+from csiloc.estimators.base import Belief, distance
+from csiloc.persistence.storage import Stored
+
+MEDIAN_STEPS = 4
+AGREEMENT = 10
+"""Estimates within this many grains of each other are averaged."""
+RIDGE = 1.0
+"""Per independent unit of evidence, so that a gate with little to learn from stays close to its prior."""
+
+
+def _evidence(beliefs: Sequence[Belief], estimates: np.ndarray, grain: float) -> np.ndarray:
+    """(samples, 2 members + pairs) logarithms: each member's doubt and spread, and each pair's disagreement."""
+    first, second = np.triu_indices(len(beliefs), 1)
+    lengths = [
+        *(spread(belief, belief.estimate) for belief in beliefs),
+        distance(estimates[:, first], estimates[:, second]),
+    ]
+    return np.log(np.column_stack([*(belief.doubt for belief in beliefs), np.column_stack(lengths) + grain]))
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    return np.asarray(weights / weights.sum(1, keepdims=True))
+
+
+@dataclass(eq=False)
+class Gate(Stored):
+    """A softmax that is linear in the logarithms of the evidence, so its weights are power laws of it.
+
+    grain: metres; disagreement finer than this means nothing.
+    """
+
+    grain: float
+    centre: np.ndarray
+    scale: np.ndarray
+    slopes: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def fit(cls, beliefs: Sequence[Belief], true: np.ndarray, importance: np.ndarray, units: int) -> "Gate":
+        """Minimise the `importance`-weighted mean error of held-out predictions from so many independent units."""
+        from scipy.optimize import minimize
+
+        estimates, count = stacked(beliefs), len(beliefs)
+        offsets = estimates - true[:, None]
+        errors = distance(estimates, true[:, None])
+        grain = float(np.quantile(errors, 0.25, axis=0).min()) + 1e-4
+        evidence = _evidence(beliefs, estimates, grain)
+        centre, scale = evidence.mean(0), evidence.std(0) + 0.05
+        design = np.column_stack([(evidence - centre) / scale, np.ones(len(true))])
+        share = importance / (importance @ errors.min(1) + grain * importance.sum())
+        penalty = np.append(np.full(len(centre), RIDGE / units), 0.01 / units)[:, None]
+
+        # Before any evidence, a member counts for less when it is more doubtful, or more spread out, than usual.
+        usual = np.log(np.median(errors, 0) + grain)
+        prior = np.vstack(
+            [-np.eye(count), -np.eye(count) / 2, np.zeros((len(centre) - 2 * count, count)), usual.mean() - usual]
+        )
+        prior[:-1] *= np.minimum(2 * scale, 1)[:, None]
+
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            parameters = flat.reshape(-1, count)
+            weights = _softmax(design @ parameters)
+            offset = np.einsum("nm,nmd->nd", weights, offsets)
+            error = np.sqrt(np.vecdot(offset, offset) + (0.1 * grain) ** 2)
+            pull = np.einsum("nmd,nd->nm", offsets - offset[:, None], offset) * weights * (share / error)[:, None]
+            away = parameters - prior
+            return share @ error + (penalty * away**2).sum() / 2, (design.T @ pull + penalty * away).ravel()
+
+        best = minimize(loss, prior.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 150}).x.reshape(-1, count)
+        return cls(grain, centre, scale, best[:-1], best[-1])
+
+    def _weigh(self, beliefs: Sequence[Belief], estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        evidence = (_evidence(beliefs, estimates, self.grain) - self.centre) / self.scale
+        return _softmax(evidence @ self.slopes + self.bias), evidence
+
+    def weights(self, beliefs: Sequence[Belief]) -> np.ndarray:
+        """(samples, members)."""
+        return self._weigh(beliefs, stacked(beliefs))[0]
+
+    def combine(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
+        estimates = stacked(beliefs)
+        weights, evidence = self._weigh(beliefs, estimates)
+        estimate = (weights[:, None] @ estimates)[:, 0]
+        # Towards the weighted geometric median: where members name different places, their mean is at none of them.
+        for _ in range(MEDIAN_STEPS):
+            pull = weights / (distance(estimates, estimate[:, None]) + AGREEMENT * self.grain)
+            estimate = (pull[:, None] @ estimates)[:, 0] / pull.sum(1, keepdims=True)
+        spreads = np.column_stack([spread(belief, estimate) for belief in beliefs])
+        doubts = evidence[:, : len(beliefs)]
+        lengths = np.column_stack([np.vecdot(weights, spreads), spreads.mean(1)])
+        return estimate, np.column_stack(
+            [np.log(lengths + self.grain), np.vecdot(weights, doubts), doubts.mean(1), weights]
+        )

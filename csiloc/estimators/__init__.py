@@ -1,0 +1,1 @@
+"""What a member can be: each estimator maps features to candidate positions."""

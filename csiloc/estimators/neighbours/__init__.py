@@ -1,0 +1,1 @@
+"""Estimators that match a sample against the surveyed ones."""

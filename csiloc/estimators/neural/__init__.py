@@ -1,0 +1,1 @@
+"""Networks. They train with torch and predict with NumPy."""

@@ -1,0 +1,1 @@
+"""Estimators that model the radio channel over the floor, and match against that."""

@@ -1,0 +1,155 @@
+"""Matching against the radio field itself, interpolated between the surveyed points.
+
+The complex field varies half as fast over the floor as any magnitude or covariance does, so it can be interpolated
+from a four times sparser survey. Each packet's unknown phase hides that smoothness. Within a small patch, the
+phases that make the samples smoothest are an eigenvector, and they restore it.
+"""
+
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from csiloc.estimators import floor
+from csiloc.estimators.base import Belief, Blocks, Learner, distance
+from csiloc.estimators.neighbours.knn import largest
+from csiloc.estimators.snapshots import Whitener
+from csiloc.features.base import parts
+from csiloc.features.legendre import phasors
+
+PATCH = 32
+SCALES = (0.25, 0.4, 0.6, 0.9, 1.4)
+"""Correlation lengths to try, in patch radii."""
+NOISES = (0.01, 0.1)
+KEPT = 6
+AT_ONCE = 256
+SCANNED_AT_ONCE = 64
+
+
+def _kernel(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:
+    return np.exp(-0.5 * np.square(distance(first[:, :, None], second[:, None]) / length))
+
+
+def _loadings(places: np.ndarray, snapshots: np.ndarray, length: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian-process loadings of phase-aligned patches, and each sample's leave-one-out precision.
+
+    places: (patches, samples, axes). snapshots: (arrays, patches, samples, values).
+    """
+    precision = np.linalg.inv(_kernel(places, places, length) + noise * np.eye(places.shape[1]))
+    own = np.einsum("nii->ni", precision)
+    precision32 = precision.astype(np.float32)
+    roughness = (precision / np.sqrt(own[:, :, None] * own[:, None])) * (snapshots.conj() @ snapshots.swapaxes(-1, -2))
+    # A packet that an array missed is all zeros, and must not pass for the smoothest pattern.
+    np.einsum("anii->ani", roughness)[...] = 1 + 1e-4
+    # Squaring the inverse finds the lowest eigenvector far faster than a full decomposition.
+    inverse = np.linalg.inv(roughness).astype(np.complex64)
+    for _ in range(5):
+        inverse *= 1 / np.einsum("anii->an", inverse).real[..., None, None]
+        inverse = inverse @ inverse
+    aligned = snapshots * phasors(np.angle(inverse[..., :1]))
+    return (precision32 @ aligned.view(np.float32)).view(np.complex64), own
+
+
+class Field(Learner):
+    """Holds the field and its gradient at anchors a few times closer than its correlation length."""
+
+    def __init__(self, arrays: int = 1, components: int = 64, whitening: float = 0.7) -> None:
+        self.arrays = arrays
+        self.components = components
+        self.whitening = whitening
+
+    def survey(self, blocks: Blocks, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Learn `length_`, `noise_` and `unexplained_`; return one snapshot of each place, and the places."""
+        _, first = np.unique(floor.cells(targets), return_index=True)
+        self.whitener_ = Whitener(blocks[0], self.arrays, max(self.components // self.arrays, 12), self.whitening)
+        snapshots, places = self.whitener_.transform(blocks[0][first]), targets[first]
+        probes = places[np.random.default_rng(0).permutation(len(places))[:128]]
+        reach, patch = floor.tree(places).query(probes, range(1, min(PATCH, len(places)) + 1))
+        radius = max(float(np.median(reach[:, -1])), floor.REPEAT_GRAIN)
+
+        def unexplained(length: float, noise: float) -> float:
+            loadings, own = _loadings(places[patch], snapshots[:, patch], length, noise)
+            return float(np.square(np.abs(loadings[:, :, 0] / own[:, :1])).sum(-1).mean())
+
+        tried = product((scale * radius for scale in SCALES), NOISES)
+        self.unexplained_, self.length_, self.noise_ = min((unexplained(*pair), *pair) for pair in tried)
+        return snapshots, places
+
+    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+        snapshots, places = self.survey(blocks, targets)
+        tree = floor.tree(places)
+        lattice = self._lattice(places, tree.query(places, [min(4, len(places))])[0][:, 0])
+        patches = tree.query(lattice, range(1, min(PATCH, len(places)) + 1))[1]
+        # Along an axis that the survey does not span, such as a robot's height, the labels differ by noise alone.
+        self.spanned_ = np.flatnonzero(places.std(0) >= min(self.step_, places.std(0).max()))
+        self.anchors_ = np.where(np.isin(range(places.shape[1]), self.spanned_), lattice, places[patches].mean(1))
+        expansions = []
+        for start in range(0, len(patches), AT_ONCE):
+            patch, anchors = patches[start : start + AT_ONCE], self.anchors_[start : start + AT_ONCE, None]
+            loadings, _ = _loadings(places[patch], snapshots[:, patch], self.length_, self.noise_)
+            value = _kernel(anchors, places[patch], self.length_)
+            gradient = (
+                value * (places[patch] - anchors)[..., self.spanned_].swapaxes(1, 2) * (self.step_ / self.length_**2)
+            )
+            expansions.append(np.hstack([value, gradient]).astype(np.float32) @ loadings)
+        expansion = np.concatenate(expansions, 1)
+        expansion /= np.linalg.norm(expansion[:, :, :1], axis=-1, keepdims=True) + np.float32(1e-12)
+        # A change along the field itself is only phase or gain, which a query does not reveal.
+        value = expansion[:, :, :1]
+        expansion[:, :, 1:] -= np.vecdot(value, expansion[:, :, 1:])[..., None] * value
+        self.expansion_ = expansion
+        return self
+
+    def _lattice(self, places: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """Points `step_` apart, over the surveyed floor and the small gaps in it."""
+        self.step_ = self.length_ / 3
+        spread = np.minimum(0.5 * gaps, self.length_)
+        copies = int(np.clip(40 * np.square(np.median(spread) / self.step_), 1, 48))
+        spots = floor.scattered(places, spread, copies, np.random.default_rng(0)).reshape(-1, places.shape[1])
+        while (cell := floor.cells(spots, self.step_)).max() > max(12_000, len(places) // 2):
+            self.step_ *= 1.2
+        return floor.cell_means(spots, cell)
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return np.ascontiguousarray(parts(self.expansion_[:, :, 0]).swapaxes(1, 2))
+
+    @cached_property
+    def _curvature(self) -> np.ndarray:
+        gradient = self.expansion_[:, :, 1:]
+        return np.asarray((gradient.conj() @ gradient.swapaxes(-1, -2)).real)
+
+    def believe(self, blocks: Blocks) -> Belief:
+        queries = self.whitener_.transform(blocks[0])
+        return Belief.joined(
+            [self._match(queries[:, start : start + AT_ONCE]) for start in range(0, len(blocks[0]), AT_ONCE)]
+        )
+
+    def _scan(self, queries: np.ndarray) -> np.ndarray:
+        """The anchors that hold most of each query's power. Real products are quicker than complex magnitudes."""
+        halves = parts(np.concatenate([queries, 1j * queries], 1)) @ self._values
+        halves = halves.reshape(2 * self.arrays, queries.shape[1], -1)
+        return largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
+
+    def _match(self, queries: np.ndarray) -> Belief:
+        starts = range(0, queries.shape[1], SCANNED_AT_ONCE)
+        best = np.concatenate([self._scan(queries[:, start : start + SCANNED_AT_ONCE]) for start in starts])
+        # One Gauss-Newton step from each of the best anchors.
+        overlap = np.vecdot(self.expansion_[:, best], queries[:, :, None, None])
+        power = np.square(np.abs(overlap[..., 0]))
+        pull = (overlap[..., 1:] * overlap[..., :1].conj()).real
+        curvature = self._curvature[:, best] * power[..., None, None]
+        stiffness = curvature.sum(0)
+        stiffness += (0.01 * np.einsum("nkii->nk", stiffness) + 1e-9)[..., None, None] * np.eye(
+            pull.shape[-1], dtype="f4"
+        )
+        move = np.linalg.solve(stiffness, pull.sum(0)[..., None])[..., 0].clip(-1.5, 1.5)
+        explained = power + 2 * np.vecdot(pull, move) - np.vecdot((curvature @ move[..., None])[..., 0], move)
+        cost = np.log((1 - explained).clip(0) + 0.01).mean(0)
+        order = np.argsort(cost, axis=1)
+        points = self.anchors_[best]
+        points[..., self.spanned_] += self.step_ * move
+        points = np.take_along_axis(points, order[..., None], 1)
+        cost = np.take_along_axis(cost, order, 1)
+        return Belief.among(points, np.exp(-12 * (cost - cost[:, :1])), np.exp(cost[:, 0]))

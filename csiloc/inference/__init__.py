@@ -1,0 +1,1 @@
+"""From measurements to an answer: the model and its posterior."""

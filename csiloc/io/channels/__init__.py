@@ -1,0 +1,1 @@
+"""Ordering and joining channels without loading them."""

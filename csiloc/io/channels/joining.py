@@ -1,0 +1,96 @@
+"""Several surveys, one after another, as one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from csiloc.errors import CsilocError, listing
+from csiloc.io.channels.rows import joined
+from csiloc.survey import ROW_FIELDS, Survey
+
+
+def concatenate(parts: Mapping[str, Survey]) -> Survey:
+    """Join surveys that were measured alike. The keys name them in messages."""
+    (first_name, first), *others = parts.items()
+    if not others:
+        return first
+    for name, part in others:
+        check_alike(first_name, first, name, part)
+    surveys = list(parts.values())
+    notes = merged_notes({name: part.notes for name, part in parts.items()})
+    columns = {}
+    for field in ROW_FIELDS:
+        lacking = [name for name, part in parts.items() if getattr(part, field) is None]
+        if len(lacking) == len(parts):
+            continue
+        if field == "valid":
+            columns[field] = np.concatenate(
+                [np.ones(part.shape[:2], bool) if part.valid is None else part.valid for part in surveys]
+            )
+        elif not lacking:
+            columns[field] = _column(field, {name: getattr(part, field) for name, part in parts.items()})
+        elif field == "time":
+            notes.append(f"Times were left out, because these files have none: {listing(lacking)}.")
+        else:
+            raise CsilocError(f"Some files have a {field} for each sample, but not these: {listing(lacking)}.")
+    extra = {
+        key: np.concatenate([part.extra[key] for part in surveys])
+        for key, values in first.extra.items()
+        if all(key in part.extra and part.extra[key].shape[1:] == values.shape[1:] for part in surveys)
+    }
+    constants = {
+        key: values
+        for key, values in first.constants.items()
+        if all(key in part.constants and np.array_equal(part.constants[key], values) for part in surveys)
+    }
+    if dropped := sorted({key for part in surveys for key in (*part.extra, *part.constants)} - {*extra, *constants}):
+        notes.append(f"Left out, because the files differ in them: {listing(dropped)}.")
+    return Survey(
+        joined([part.csi for part in surveys]),
+        frequency=first.frequency,
+        extra=extra,
+        constants=constants,
+        simulated=any(part.simulated for part in surveys),
+        notes=(f"{len(parts)} files were joined in this order: {listing(list(parts), 4)}.", *notes),
+        **columns,
+    )
+
+
+def merged_notes(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """Each note once, after the names of the files that it concerns unless it concerns all."""
+    files: dict[str, list[str]] = {}
+    for name, lines in notes.items():
+        for line in lines:
+            files.setdefault(line, []).append(name)
+    return [line if len(names) == len(notes) else f"{listing(names, 3)}: {line}" for line, names in files.items()]
+
+
+def same_grid(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    """Equal but for the rounding of float32, or of a few printed digits."""
+    if first is None or second is None:
+        return first is second
+    return first.shape == second.shape and bool(np.abs(first - second).max() <= 2e-7 * np.abs(first).max())
+
+
+def check_alike(first_name: str, first: Survey, name: str, other: Survey) -> None:
+    if other.shape[1:] != first.shape[1:]:
+        raise CsilocError(
+            f"{name} has (arrays, antennas, subcarriers) = {other.shape[1:]}, but {first_name} has {first.shape[1:]}."
+        )
+    if other.is_complex != first.is_complex:
+        raise CsilocError(f"Only one of {first_name} and {name} is complex; the other has magnitudes.")
+    if not same_grid(first.frequency, other.frequency):
+        raise CsilocError(f"{name} has {_band(other)}, but {first_name} has {_band(first)}.")
+
+
+def _band(survey: Survey) -> str:
+    if survey.frequency is None:
+        return "no frequencies"
+    return f"frequencies from {survey.frequency.min() / 1e6:.4f} to {survey.frequency.max() / 1e6:.4f} MHz"
+
+
+def _column(field: str, pieces: Mapping[str, np.ndarray]) -> np.ndarray:
+    shapes = {values.shape[1:]: name for name, values in pieces.items()}
+    if len(shapes) > 1:
+        raise CsilocError(f"The {field} is 2-D in one of {listing(list(shapes.values()))} and 3-D in the other.")
+    return np.concatenate(list(pieces.values()))

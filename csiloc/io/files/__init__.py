@@ -1,0 +1,1 @@
+"""The files behind a survey: finding, unpacking and limiting them."""

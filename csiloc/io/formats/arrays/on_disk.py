@@ -1,0 +1,150 @@
+"""Arrays that stay in their files until a range along one axis is asked for."""
+
+import mmap
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from csiloc.errors import CsilocError
+from csiloc.io.files.limits import MAX_LOADED_BYTES, check_size
+from csiloc.parallel import cores
+
+STRIP_BYTES = 2**26
+"""The most of a file that one thread keeps mapped, and so resident."""
+MAX_STRIPS_AT_ONCE = 4
+
+Targets = Sequence[tuple[slice, np.ndarray]]
+
+
+class Stored:
+    """An array in a file. `name` says where, for messages."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    is_reversed = False
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def fill(self, targets: Targets, axis: int) -> None:
+        """Copy each range along `axis` into the array that goes with it."""
+        raise NotImplementedError
+
+    def along(self, axis: int, block: int) -> "Stored":
+        """The same values, in a form that is quick to read `block` rows of `axis` at a time."""
+        return self
+
+    def is_scattered(self, axis: int) -> bool:
+        """Whether reading a few rows of `axis` takes a pass over the whole file."""
+        return False
+
+    def load(self) -> np.ndarray:
+        check_size(self.name, self.nbytes, MAX_LOADED_BYTES)
+        values = np.empty(self.shape, self.dtype)
+        if values.size:
+            self.fill([(slice(None), values)], 0)
+        return values
+
+
+def index(axis: int, rows: slice, ndim: int) -> tuple[slice, ...]:
+    return tuple(rows if i == axis else slice(None) for i in range(ndim))
+
+
+def assign(target: np.ndarray, values: np.ndarray) -> None:
+    """`target[...] = values`, five times quicker where that would interleave real and imaginary parts."""
+    pairs = [i for i, size in enumerate(target.shape) if size == 2 and target.strides[i] == target.itemsize]
+    if pairs and values.strides[pairs[0]] != values.itemsize:
+        # NumPy would make the axis of two its inner loop.
+        for part in (0, 1):
+            np.moveaxis(target, pairs[0], 0)[part] = np.moveaxis(values, pairs[0], 0)[part]
+    else:
+        target[...] = values
+
+
+@dataclass(eq=False)
+class Loaded(Stored):
+    """An array that its library can only give whole."""
+
+    name: str
+    values: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.shape, self.dtype = self.values.shape, self.values.dtype
+
+    def fill(self, targets: Targets, axis: int) -> None:
+        for rows, target in targets:
+            assign(target, self.values[index(axis, rows, len(self.shape))])
+
+
+@dataclass(eq=False)
+class Reversed(Stored):
+    """`source` with its axes in the opposite order."""
+
+    source: Stored
+    is_reversed = True
+
+    def __post_init__(self) -> None:
+        self.name, self.shape, self.dtype = self.source.name, self.source.shape[::-1], self.source.dtype
+
+    def fill(self, targets: Targets, axis: int) -> None:
+        self.source.fill([(rows, target.T) for rows, target in targets], len(self.shape) - 1 - axis)
+
+    def along(self, axis: int, block: int) -> Stored:
+        return Reversed(self.source.along(len(self.shape) - 1 - axis, block))
+
+    def is_scattered(self, axis: int) -> bool:
+        return self.source.is_scattered(len(self.shape) - 1 - axis)
+
+    def load(self) -> np.ndarray:
+        return self.source.load().T
+
+
+@dataclass(eq=False)
+class Mapped(Stored):
+    """Uncompressed values at an offset in a file. `owner` keeps a temporary file alive."""
+
+    name: str
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    owner: object = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.path = self.path.absolute()
+        self._check_length()
+
+    def _check_length(self) -> None:
+        if (missing := self.offset + self.nbytes - self.path.stat().st_size) > 0:
+            raise CsilocError(f"{self.name} is cut off: {missing:,} bytes of its {self.shape} values are missing.")
+
+    def is_scattered(self, axis: int) -> bool:
+        return prod(self.shape[:axis]) > 2 and self.nbytes > STRIP_BYTES
+
+    def fill(self, targets: Targets, axis: int) -> None:
+        self._check_length()
+        ndim = len(self.shape)
+
+        def copy(strip: Any) -> None:
+            with self.path.open("rb") as file:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            values = np.ndarray(self.shape, self.dtype, mapping, self.offset)[(*strip, ...)]
+            with np.errstate(over="ignore", invalid="ignore"):
+                for rows, target in targets:
+                    assign(target[(*strip, ...)], values[index(axis, rows, ndim)])
+
+        if not self.is_scattered(axis):
+            copy(())
+            return
+        longest = int(np.argmax(self.shape[:axis]))
+        step = max(1, self.shape[longest] * STRIP_BYTES // self.nbytes)
+        strips = [index(longest, slice(i, i + step), ndim) for i in range(0, self.shape[longest], step)]
+        with ThreadPoolExecutor(min(cores(), MAX_STRIPS_AT_ONCE)) as pool:
+            list(pool.map(copy, strips))

@@ -1,0 +1,1 @@
+"""Sweeps of vector network analysers."""

@@ -1,0 +1,1 @@
+"""Captures of Wi-Fi cards, one module for each tool."""

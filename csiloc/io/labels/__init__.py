@@ -1,0 +1,1 @@
+"""Finding each sample's position and other labels."""

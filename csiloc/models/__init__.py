@@ -1,1 +1,0 @@
-"""Learners from features to positions, and the ways of combining them."""

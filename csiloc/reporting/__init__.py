@@ -1,0 +1,1 @@
+"""Metrics, figures, the report and the inspection of a survey."""

@@ -1,0 +1,1 @@
+"""Which samples train, validate and test, and which features suit a survey."""

@@ -1,0 +1,113 @@
+"""Flags that several commands share. They fill the same models as `params.yaml`."""
+
+import re
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from csiloc.errors import CsilocError
+from csiloc.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from csiloc.localizer import Localizer
+    from csiloc.survey import Survey
+    from csiloc_flows.params import Compute, Job
+
+
+def add_data(parser: ArgumentParser, optional: bool = False) -> None:
+    """DATA, and a flag for each of `ReadOptions`."""
+    parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help="A survey's file, folder or zip.")
+    group = parser.add_argument_group("reading DATA")
+    for name, field in ReadOptions.model_fields.items():
+        kind: dict[str, Any] = (
+            {"action": "store_true"} if field.annotation is bool else {"metavar": _choices(field.annotation)}
+        )
+        help = (field.description or "").replace("%", "%%")
+        group.add_argument(f"--{name.replace('_', '-')}", dest=f"read.{name}", default=SUPPRESS, help=help, **kind)
+
+
+def _choices(annotation: Any) -> str:
+    words = [word for part in (annotation, *get_args(annotation)) for word in get_args(part) if isinstance(word, str)]
+    return "|".join(words) or "VALUE"
+
+
+def read_flags(arguments: Namespace) -> dict[str, Any]:
+    return {name.removeprefix("read."): value for name, value in vars(arguments).items() if name.startswith("read.")}
+
+
+def read_data(arguments: Namespace) -> "Survey":
+    from csiloc.io import read
+
+    return read(arguments.data, **read_flags(arguments))
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="A model's folder, or a URI such as models:/NAME@champion.")
+
+
+def add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="MODEL_DIR", help="Also save the model and its report here.")
+
+
+def load_model(arguments: Namespace) -> "Localizer":
+    from csiloc.localizer import load
+    from csiloc.registry.project import Project
+
+    Project.find().offer_modules()
+    return load(arguments.model)
+
+
+def add_settings(parser: ArgumentParser, with_recipe: bool = False) -> None:
+    from csiloc.settings import Effort, RecipeName, SplitKind
+    from csiloc_flows.params import PRESETS
+
+    kinds = ", ".join(kind for kind in get_args(SplitKind) if kind != "file")
+    if with_recipe:
+        parser.add_argument("--recipe", choices=get_args(RecipeName), help="Default: auto.")
+        parser.add_argument("--effort", choices=get_args(Effort), help="How much time auto spends. Default: medium.")
+    parser.add_argument("--split", metavar="KIND|FILE", help=f"One of {kinds}; or FILE.npz or FILE.npz:NAME.")
+    parser.add_argument("--seed", type=int, help="The members' seed. The split has its own: --set split.seed=N.")
+    parser.add_argument("--preset", choices=list(PRESETS), help="The recipe and split of that data set's paper.")
+    parser.add_argument("--name", help="The survey's name in MLflow. Default: that of DATA.")
+    parser.add_argument("--params", type=Path, metavar="FILE", help="Start from the settings in a params.yaml.")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting, such as slopes.degree=5."
+    )
+    parser.add_argument("--cluster", metavar="ADDRESS", help="A Dask scheduler to send the tasks to.")
+
+
+def job_from(arguments: Namespace, *under: dict[str, Any]) -> tuple["Job", "Compute"]:
+    """From weakest to strongest: `under`, --params, its survey of this name, --preset, the other flags, --set."""
+    from csiloc_flows.params import Compute, Job, Params, assignments
+
+    params = Params.load(arguments.params) if arguments.params else Params()
+    flags = {name: getattr(arguments, name, None) for name in ("data", "name", "preset", "recipe", "split", "seed")}
+    flags["read"] = read_flags(arguments)
+    if effort := getattr(arguments, "effort", None):
+        flags["auto"] = {"effort": effort}
+    name = arguments.name or (default_name(arguments.data) if arguments.data else under[-1]["name"])
+    assigned = assignments(arguments.set)
+    compute = params.compute.model_dump() | ({"cluster": arguments.cluster} if arguments.cluster else {})
+    if isinstance(assigned.get("compute"), dict):
+        compute |= assigned.pop("compute")
+    given = {key: value for key, value in flags.items() if value is not None}
+    job = Job.layered(*under, params.shared, params.surveys.get(name, {}), {"name": name}, given, assigned)
+    return job, Compute.parse(compute)
+
+
+def default_name(data: str) -> str:
+    path = Path(data).expanduser().resolve()
+    return re.sub(r"[^\w.-]+", "-", path.name if path.is_dir() else path.stem).strip("-.")[:100] or "survey"
+
+
+def check_out(arguments: Namespace, flag: str = "out") -> None:
+    """Refuse to write over the data or its labels."""
+    if (out := getattr(arguments, flag)) is None or not out.exists():
+        return
+    inputs = [
+        Path(path).expanduser().resolve()
+        for path in (arguments.data, *map(read_flags(arguments).get, ("labels", "track")))
+        if path
+    ]
+    if any(out.resolve() in (path, path / "labels.csv", path / "track.csv") for path in inputs):
+        raise CsilocError(f"{out} is part of the data, so it is left alone. Choose another path.")

@@ -1,0 +1,1 @@
+"""Prefect flows and tasks, and the sessions that they run in."""
