@@ -26,9 +26,13 @@ class ReadOptions(Options):
         None, description="Timed track, beside a label table that lists files. Default: track.csv in the data folder."
     )
     csi_variable: str | None = Field(None, description="Variable that holds the channels, if not 'csi'.")
+    rssi_variable: str | None = Field(
+        None, description="Variable or column that holds the signal strengths, if not 'rssi'."
+    )
     position_variable: str | None = Field(None, description="Variable that holds the positions, if not 'position'.")
     frequency_variable: str | None = Field(None, description="Variable that holds the frequencies, if not 'frequency'.")
     environment_variable: str | None = Field(None, description="Variable or column that names the environment.")
+    zone_variable: str | None = Field(None, description="Variable or column that names the floor, room or shelf.")
     group_variable: str | None = Field(None, description="Variable or column that names the run or visit.")
     time_variable: str | None = Field(None, description="Variable or column that holds the time.")
     axes: str | None = Field(

@@ -21,12 +21,12 @@ from csiloc.io.files.scratch import Scratch
 from csiloc.io.files.source import Source
 from csiloc.io.formats import catalogue as registry
 from csiloc.io.formats.wifi.captures import Capture, surveys
-from csiloc.io.labels.attaching import by_file, by_row, by_time, only_value
+from csiloc.io.labels.attaching import by_file, by_row, by_time, from_file, only_value
 from csiloc.io.labels.tables import Labels, read_labels, rows_by_file, table_path
 from csiloc.io.options import ReadOptions
 from csiloc.io.store import is_store, open_store
 from csiloc.parallel import progress
-from csiloc.survey import Survey
+from csiloc.survey import Rows, Survey
 
 PICKLES = (".pickel", ".pickle", ".pkl", ".pt", ".joblib")
 MAX_ZIP_DEPTH = 2
@@ -49,9 +49,13 @@ def read_survey(path: Path, options: ReadOptions) -> Survey:
         if is_store(path):
             return open_store(path)
         survey = _read_source(Source(path), options, 0)
-        if prod(survey.shape) * survey.csi.dtype.itemsize <= IN_MEMORY_BYTES:
+        if survey.csi is not None and _is_small(survey.csi):
             return replace(survey, csi=np.ascontiguousarray(survey.csi[:]))
         return survey
+
+
+def _is_small(csi: Rows) -> bool:
+    return prod(csi.shape) * csi.dtype.itemsize <= IN_MEMORY_BYTES
 
 
 @contextmanager
@@ -110,7 +114,12 @@ def _read_source(source: Source, options: ReadOptions, depth: int) -> Survey:
         survey = by_row(survey, labels, str(source.path))
     if track:
         survey = by_time(survey, track, str(source.path), options)
-    if survey.position is None and source.path.is_dir() and not (release or labels or options.labels):
+    if (
+        survey.position is None
+        and survey.zone is None
+        and source.path.is_dir()
+        and not (release or labels or options.labels)
+    ):
         notes.append("There are no positions: looked for labels.csv and track.csv in the folder.")
     return replace(survey, notes=(*survey.notes, *notes))
 
@@ -133,10 +142,13 @@ def _read_zip(path: Path, options: ReadOptions, depth: int) -> Survey:
     except CsilocError as error:
         raise CsilocError(str(error).replace(str(scratch.path), str(path))) from None
 
-    def fetch(start: int, stop: int, _keep_alive: Scratch = scratch) -> np.ndarray:
-        return survey.csi[start:stop]
+    if (csi := survey.csi) is None:
+        return survey
 
-    return replace(survey, csi=LazyRows(survey.shape, survey.csi.dtype, fetch))
+    def fetch(start: int, stop: int, _keep_alive: Scratch = scratch) -> np.ndarray:
+        return csi[start:stop]
+
+    return replace(survey, csi=LazyRows(survey.shape, csi.dtype, fetch))
 
 
 def _release(source: Source, options: ReadOptions) -> Any:
@@ -182,7 +194,8 @@ def _unrecognized(source: Source, files: list[Path]) -> str:
 def _read_files(module: Any, source: Source, files: list[Path], labels: Labels | None, options: ReadOptions) -> Survey:
     spool = Spool()
     if labels is None or "file" not in labels:
-        return concatenate({source.name(file): part for file, part in _parts(module, files, spool, options).items()})
+        read = {source.name(file): part for file, part in _parts(module, files, spool, options).items()}
+        return concatenate({name: from_file(part, name) for name, part in read.items()})
     rows, is_track = rows_by_file(labels, source, files), labels.is_track
     arrays: dict[str, list[Path]] = {}
     for file in files:
@@ -191,7 +204,8 @@ def _read_files(module: Any, source: Source, files: list[Path], labels: Labels |
 
     def labelled(file: Path, part: Survey) -> Survey:
         part = by_file(part, rows[file], source.name(file), is_track)
-        return by_time(part, rows[file], source.name(file), options) if is_track else part
+        part = by_time(part, rows[file], source.name(file), options) if is_track else part
+        return from_file(part, source.name(file))
 
     parts = {
         name: {source.name(file): labelled(file, part) for file, part in _parts(module, own, spool, options).items()}
@@ -211,7 +225,7 @@ def _parts(module: Any, files: list[Path], spool: Spool, options: ReadOptions) -
                 continue
             part = module.read(file, options)
             # Many small files would otherwise add up in memory.
-            if len(files) > 1 and prod(part.shape) * part.csi.dtype.itemsize <= IN_MEMORY_BYTES:
+            if len(files) > 1 and part.csi is not None and _is_small(part.csi):
                 part = replace(part, csi=spool.add(np.asarray(part.csi[:])))
             parts[file] = part
     return surveys(captures) if captures else parts

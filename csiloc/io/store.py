@@ -13,7 +13,9 @@ from csiloc.io.channels.rows import LazyRows
 from csiloc.parallel import map_threads
 from csiloc.survey import ROW_FIELDS, Survey, block_rows, content_ids
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 always has channels, and no `reading`."""
+OPTIONAL = ("frequency", "array_names")
 MANIFEST = "survey.json"
 ZARR = "survey.zarr"
 
@@ -28,31 +30,22 @@ def write_store(survey: Survey, folder: Path | str) -> Survey:
 
     with replacing(Path(folder), f"{ZARR}/zarr.json") as draft:
         group = zarr.create_group(draft / ZARR, zarr_format=3)
-        shape = survey.shape
-        dtype = np.dtype("<c8" if survey.is_complex else "<f4")
-        chunk = (min(block_rows(shape), len(survey)), *shape[1:])
-        csi = group.create_array(
-            "csi", shape=shape, dtype=dtype, chunks=chunk, compressors=None, config={"write_empty_chunks": True}
-        )
-
-        def copy(rows: slice) -> np.ndarray:
-            block = np.ascontiguousarray(survey.channels(rows))
-            csi[rows] = block
-            return content_ids(block)
-
-        ids = np.concatenate(map_threads(copy, survey.blocks(), "Storing"))
+        ids = survey.ids if survey.csi is None else _write_channels(group, survey)
         # Users' names stay in the manifest, where no character has a meaning.
         further = {"extra": list(survey.extra), "constants": list(survey.constants)}
-        arrays = survey.columns | {"ids": ids} | ({} if survey.frequency is None else {"frequency": survey.frequency})
+        arrays = survey.columns | {"ids": ids}
+        arrays |= {name: values for name in OPTIONAL if (values := getattr(survey, name)) is not None}
         arrays |= {f"{kind}_{i}": values for kind in further for i, values in enumerate(getattr(survey, kind).values())}
         for name, values in arrays.items():
             _write_array(group, name, np.asarray(values))
         manifest = {
             "format_version": FORMAT_VERSION,
+            "channels": survey.csi is not None,
             "arrays": list(arrays),
             **further,
             "simulated": bool(survey.simulated),
             "notes": list(survey.notes),
+            "reading": dict(survey.reading),
         }
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     return open_store(folder)
@@ -77,17 +70,41 @@ def open_store(folder: Path | str) -> Survey:
             kind: {name: arrays[f"{kind}_{i}"] for i, name in enumerate(manifest[kind])}
             for kind in ("extra", "constants")
         }
+        # Version 1 let a single value pass as an extra.
+        for name in [name for name, values in further["extra"].items() if not values.ndim]:
+            further["constants"][name] = further["extra"].pop(name)
         return Survey(
-            _channels(folder / ZARR / "csi", group["csi"]),
+            _channels(folder / ZARR / "csi", group["csi"]) if manifest.get("channels", True) else None,
+            reading=manifest.get("reading", {}),
             simulated=manifest["simulated"],
             notes=tuple(manifest["notes"]),
-            **{name: arrays[name] for name in (*ROW_FIELDS, "frequency") if name in arrays},
+            **{name: arrays[name] for name in (*ROW_FIELDS, *OPTIONAL) if name in arrays},
             **further,
         ).with_ids(arrays["ids"])
     except CsilocError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise CsilocError(f"The store {folder} is damaged ({error}). Write it again from the raw data.") from error
+
+
+def _write_channels(group: Any, survey: Survey) -> np.ndarray:
+    """Returns the samples' ids, which are hashed on the way."""
+    shape = survey.shape
+    csi = group.create_array(
+        "csi",
+        shape=shape,
+        dtype=np.dtype("<c8" if survey.is_complex else "<f4"),
+        chunks=(min(block_rows(shape), len(survey)), *shape[1:]),
+        compressors=None,
+        config={"write_empty_chunks": True},
+    )
+
+    def copy(rows: slice) -> np.ndarray:
+        block = np.ascontiguousarray(survey.channels(rows))
+        csi[rows] = block
+        return content_ids(block)
+
+    return np.concatenate(map_threads(copy, survey.blocks(), "Storing"))
 
 
 def _write_array(group: Any, name: str, values: np.ndarray) -> None:

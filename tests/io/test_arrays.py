@@ -131,7 +131,7 @@ def test_the_store_keeps_everything_and_never_reads_zeros(tmp_path, arrays, asse
         (tmp_path / "s/survey.zarr" / chunk).unlink()
         with pytest.raises(CsilocError, match="missing"):
             open_store(tmp_path / "s")
-    (tmp_path / "s/survey.json").write_text('{"format_version": 2}')
+    (tmp_path / "s/survey.json").write_text('{"format_version": 3}')
     with pytest.raises(CsilocError, match="Upgrade"):
         open_store(tmp_path / "s")
 

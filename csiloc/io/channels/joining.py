@@ -1,24 +1,27 @@
 """Several surveys, one after another, as one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
+from csiloc.io.channels.matching import with_same_arrays
 from csiloc.io.channels.rows import joined
 from csiloc.survey import ROW_FIELDS, Survey
 
 
 def concatenate(parts: Mapping[str, Survey]) -> Survey:
     """Join surveys that were measured alike. The keys name them in messages."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    parts = with_same_arrays(parts)
     (first_name, first), *others = parts.items()
-    if not others:
-        return first
     for name, part in others:
         check_alike(first_name, first, name, part)
     surveys = list(parts.values())
     notes = merged_notes({name: part.notes for name, part in parts.items()})
-    columns = {}
+    columns: dict[str, Any] = {}
     for field in ROW_FIELDS:
         lacking = [name for name, part in parts.items() if getattr(part, field) is None]
         if len(lacking) == len(parts):
@@ -26,6 +29,14 @@ def concatenate(parts: Mapping[str, Survey]) -> Survey:
         if field == "valid":
             columns[field] = np.concatenate(
                 [np.ones(part.shape[:2], bool) if part.valid is None else part.valid for part in surveys]
+            )
+        elif field == "rssi":
+            columns[field] = np.concatenate([part.levels() if part.rssi is None else part.rssi for part in surveys])
+        elif field == "burst":
+            columns[field] = _distinct_bursts(surveys)
+        elif field == "file":
+            columns[field] = np.concatenate(
+                [np.full(len(part), name) if part.file is None else part.file for name, part in parts.items()]
             )
         elif not lacking:
             columns[field] = _column(field, {name: getattr(part, field) for name, part in parts.items()})
@@ -46,7 +57,9 @@ def concatenate(parts: Mapping[str, Survey]) -> Survey:
     if dropped := sorted({key for part in surveys for key in (*part.extra, *part.constants)} - {*extra, *constants}):
         notes.append(f"Left out, because the files differ in them: {listing(dropped)}.")
     return Survey(
-        joined([part.csi for part in surveys]),
+        None if first.csi is None else joined([part.csi for part in surveys if part.csi is not None]),
+        array_names=first.array_names,
+        reading=first.reading,
         frequency=first.frequency,
         extra=extra,
         constants=constants,
@@ -54,6 +67,16 @@ def concatenate(parts: Mapping[str, Survey]) -> Survey:
         notes=(f"{len(parts)} files were joined in this order: {listing(list(parts), 4)}.", *notes),
         **columns,
     )
+
+
+def _distinct_bursts(surveys: Sequence[Survey]) -> np.ndarray:
+    """Bursts numbered anew, so that no two surveys share one. A sample without one is a burst of its own."""
+    numbers, start = [], 0
+    for part in surveys:
+        own = np.arange(len(part)) if part.burst is None else np.unique(part.burst, return_inverse=True)[1]
+        numbers.append(start + own)
+        start += own.max() + 1
+    return np.concatenate(numbers)
 
 
 def merged_notes(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
@@ -73,6 +96,13 @@ def same_grid(first: np.ndarray | None, second: np.ndarray | None) -> bool:
 
 
 def check_alike(first_name: str, first: Survey, name: str, other: Survey) -> None:
+    if (other.csi is None) != (first.csi is None):
+        raise CsilocError(f"Only one of {first_name} and {name} has channels; the other has signal strengths alone.")
+    if other.csi is None and other.shape[1] != first.shape[1]:
+        raise CsilocError(
+            f"{name} has {other.shape[1]} access points, but {first_name} has {first.shape[1]}. "
+            "Give both `array_names`, so that they can be matched."
+        )
     if other.shape[1:] != first.shape[1:]:
         raise CsilocError(
             f"{name} has (arrays, antennas, subcarriers) = {other.shape[1:]}, but {first_name} has {first.shape[1:]}."

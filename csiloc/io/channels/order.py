@@ -1,6 +1,7 @@
 """Putting subcarriers in ascending order, and telling from the data which order they are in."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -26,13 +27,13 @@ def reordered(csi: Rows, index: np.ndarray) -> Rows:
 
 def in_ascending_order(survey: Survey, stated: str, name: str) -> Survey:
     """The survey of a release whose publishers do not give the order, with a note on what was decided."""
-    order, evidence = stated, "as stated"
+    order, evidence, stored = stated, "as stated", cast(Rows, survey.csi)
     if stated == "auto":
         _, arrays, antennas, _ = survey.shape
         count = max(ENOUGH_SPECTRA // (arrays * antennas) + 1, 256)
         first = max(len(survey) - count, 0) // 2
-        order, evidence = detect_order(survey.csi[first : first + count], name)
-    csi = reordered(survey.csi, ascending_index(order, survey.shape[-1]))
+        order, evidence = detect_order(stored[first : first + count], name)
+    csi = reordered(stored, ascending_index(order, survey.shape[-1]))
     return replace(survey, csi=csi, notes=(*survey.notes, f"Subcarrier order in the file: {order} ({evidence})."))
 
 

@@ -33,6 +33,12 @@ def check_channels(what: str, shape: tuple[int, ...], itemsize: int) -> None:
         raise CsilocError(f"{what} declares {values:,} values in each sample; the limit is {MAX_SAMPLE_VALUES:,}.")
 
 
+def check_levels(what: str, scans: int, access_points: int) -> None:
+    check_size(
+        f"{what}: {scans:,} scans of {access_points:,} access points", 4 * scans * access_points, MAX_LOADED_BYTES
+    )
+
+
 def check_room(what: str, size: int, folder: Path) -> None:
     if size > (free := shutil.disk_usage(folder).free):
         raise CsilocError(f"{what} would take {size / GB:,.1f} GB, but {folder} has {free / GB:,.1f} GB free.")

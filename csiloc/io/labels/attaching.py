@@ -9,7 +9,20 @@ from csiloc.io.labels.tables import Labels
 from csiloc.io.options import ReadOptions
 from csiloc.survey import Survey
 
-FIELDS = ("position", "environment", "group")
+FIELDS = ("position", "environment", "group", "zone")
+
+
+def from_file(survey: Survey, name: str) -> Survey:
+    """Say which file the samples came from. If it has one position, its samples are a burst: one for each group."""
+    if survey.file is None:
+        survey = replace(survey, file=np.broadcast_to(np.array(name), len(survey)))
+    if survey.burst is not None or survey.position is None or not (survey.position == survey.position[0]).all():
+        return survey
+    visits = [
+        np.unique(survey.columns[field], return_inverse=True)[1] for field in FIELDS[1:] if field in survey.columns
+    ]
+    burst = np.unique(np.column_stack(visits), axis=0, return_inverse=True)[1] if visits else np.zeros(len(survey), int)
+    return replace(survey, burst=burst)
 
 
 def by_row(survey: Survey, labels: Labels, name: str) -> Survey:

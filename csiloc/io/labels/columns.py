@@ -16,6 +16,7 @@ ALIASES = {
     **{axis: (axis, f"pos_{axis}", f"position_{axis}", f"position_{i}") for i, axis in enumerate("xyz")},
     "environment": ("environment",),
     "group": ("group",),
+    "zone": ("zone",),
     "array": ("array",),
     "time": ("time", "timestamp", "t"),
     "start": ("start", "start_time"),
@@ -59,7 +60,7 @@ def parse_columns(
     numbers = sheet.numbers(list(zip(*(cells[name] for name in numeric), strict=True)), lines) if numeric else None
     parsed |= in_si_units({} if numbers is None else dict(zip(numeric, numbers.T, strict=True)), columns, options)
     return parsed | {
-        name: np.array(cells[name], str) for name in ("file", "environment", "group", "array") if name in cells
+        name: np.array(cells[name], str) for name in ("file", "environment", "group", "zone", "array") if name in cells
     }
 
 

@@ -66,7 +66,7 @@ def read_labels(path: Path, options: ReadOptions) -> Labels:
 
     def is_header(cells: list[str]) -> bool:
         found = find_columns(cells, options).keys()
-        return found >= set("xy") or ("file" in found and len(found) > 1)
+        return found >= set("xy") or "zone" in found or ("file" in found and len(found) > 1)
 
     with open_sheet(path, options, is_header, "the columns x and y, or file and array") as sheet:
         columns = find_columns(sheet.header, options, path)

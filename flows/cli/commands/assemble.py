@@ -5,7 +5,8 @@ from typing import Any
 
 from csiloc.errors import CsilocError, listing
 from csiloc.registry.project import Project
-from csiloc_flows.cli.arguments import add_data, add_out, add_settings, job_from
+from csiloc_flows.cli.arguments import add_out, add_settings, job_from
+from csiloc_flows.cli.reading import add_data
 from csiloc_flows.params import DATA, READ, SPLIT, Job
 
 

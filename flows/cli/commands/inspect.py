@@ -2,7 +2,8 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from csiloc_flows.cli.arguments import add_data, check_out, read_data
+from csiloc_flows.cli.arguments import check_out
+from csiloc_flows.cli.reading import add_data, read_data
 
 
 def configure(parser: ArgumentParser) -> None:

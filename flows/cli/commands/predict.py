@@ -2,7 +2,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from csiloc_flows.cli.arguments import add_data, add_model, check_out, load_model, read_data
+from csiloc_flows.cli.arguments import add_model, check_out, load_model
+from csiloc_flows.cli.reading import add_data, read_data
 
 
 def configure(parser: ArgumentParser) -> None:

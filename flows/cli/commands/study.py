@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from csiloc.studies import STUDIES
-from csiloc_flows.cli.arguments import add_data, add_settings, job_from
+from csiloc_flows.cli.arguments import add_settings, job_from
+from csiloc_flows.cli.reading import add_data
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from csiloc_flows.cli.arguments import add_data, add_out, add_settings, job_from
+from csiloc_flows.cli.arguments import add_out, add_settings, job_from
+from csiloc_flows.cli.reading import add_data
 
 
 def configure(parser: ArgumentParser) -> None:

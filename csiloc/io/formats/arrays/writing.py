@@ -17,7 +17,7 @@ def write_plain(survey: Survey, path: Path) -> None:
     if writer is None:
         raise CsilocError(f"{path} must end in .npz, .h5 or .hdf5.")
     arrays = survey.columns | {"simulated": np.array(survey.simulated)}
-    arrays |= {} if survey.frequency is None else {"frequency": survey.frequency}
+    arrays |= {name: values for name in ("frequency", "array_names") if (values := getattr(survey, name)) is not None}
     arrays |= {EXTRA + name: np.asarray(values) for name, values in survey.extra.items()}
     arrays |= {CONSTANT + name: np.asarray(values) for name, values in survey.constants.items()}
     with replacing(path) as draft:
@@ -27,10 +27,11 @@ def write_plain(survey: Survey, path: Path) -> None:
 def _write_npz(survey: Survey, arrays: dict[str, np.ndarray], path: Path) -> None:
     header = {"descr": survey.channels(slice(0)).dtype.str, "fortran_order": False, "shape": survey.shape}
     with zipfile.ZipFile(path, "w") as archive:
-        with archive.open("csi.npy", "w", force_zip64=True) as member:
-            np.lib.format.write_array_header_1_0(member, header)
-            for rows in progress(survey.blocks(), "Writing"):
-                member.write(survey.channels(rows).tobytes())
+        if survey.csi is not None:
+            with archive.open("csi.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for rows in progress(survey.blocks(), "Writing"):
+                    member.write(survey.channels(rows).tobytes())
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, values, allow_pickle=False)
@@ -40,8 +41,9 @@ def _write_hdf5(survey: Survey, arrays: dict[str, np.ndarray], path: Path) -> No
     import h5py
 
     with h5py.File(path, "w") as file:
-        csi = file.create_dataset("csi", survey.shape, survey.channels(slice(0)).dtype)
-        for rows in progress(survey.blocks(), "Writing"):
-            csi[rows] = survey.channels(rows)
+        if survey.csi is not None:
+            csi = file.create_dataset("csi", survey.shape, survey.channels(slice(0)).dtype)
+            for rows in progress(survey.blocks(), "Writing"):
+                csi[rows] = survey.channels(rows)
         for name, values in arrays.items():
             file[name] = np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values

@@ -14,6 +14,7 @@ from csiloc.io.formats import catalogue as registry
 from csiloc.io.formats.arrays.axes import arrange, plain_axes
 from csiloc.io.formats.arrays.on_disk import Stored
 from csiloc.io.formats.arrays.variables import rows_first
+from csiloc.io.labels.attaching import from_file
 from csiloc.io.options import ReadOptions
 from csiloc.io.text.units import metres
 from csiloc.survey import Survey
@@ -35,7 +36,12 @@ def claims_release(source: Source) -> bool:
 def read_release(source: Source, options: ReadOptions) -> Survey:
     sets = _channel_files(source)
     training = {tag: file for tag, file in sets.items() if "test" not in tag}
-    survey = concatenate({source.name(file): _read_set(file, options) for file in (training or sets).values()})
+    survey = concatenate(
+        {
+            source.name(file): from_file(_read_set(file, options), source.name(file))
+            for file in (training or sets).values()
+        }
+    )
     notes = list(survey.notes)
     if training and (others := [source.name(file) for tag, file in sets.items() if tag not in training]):
         notes.append(f"The test set was not read; give its file to read it: {listing(others)}.")

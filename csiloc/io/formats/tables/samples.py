@@ -169,7 +169,7 @@ def _parquet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[tup
                 raise CsilocError(f"{path} has lists whose length changes after row {done}.")
             columns = [column for values in arrays for column in values.reshape(len(values), prod(values.shape[1:])).T]
             labels = {name: columns[place] for name, (place, _) in header.labels.items()}
-            texts = [name for name in labels if name in ("environment", "group")]
+            texts = [name for name in labels if name in ("environment", "group", "zone")]
             values: dict[str, np.ndarray] = {name: _text(labels.pop(name)) for name in texts}
             values |= in_si_units(
                 {name: column.astype(float) for name, column in labels.items()}, header.labels, options

@@ -1,0 +1,36 @@
+"""DATA, and the flags that say how to read it."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any, get_args
+
+from csiloc.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from csiloc.survey import Survey
+
+
+def add_data(parser: ArgumentParser, optional: bool = False) -> None:
+    """DATA, and a flag for each of `ReadOptions`."""
+    parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help="A survey's file, folder or zip.")
+    group = parser.add_argument_group("reading DATA")
+    for name, field in ReadOptions.model_fields.items():
+        kind: dict[str, Any] = (
+            {"action": "store_true"} if field.annotation is bool else {"metavar": _choices(field.annotation)}
+        )
+        help = (field.description or "").replace("%", "%%")
+        group.add_argument(f"--{name.replace('_', '-')}", dest=f"read.{name}", default=SUPPRESS, help=help, **kind)
+
+
+def _choices(annotation: Any) -> str:
+    words = [word for part in (annotation, *get_args(annotation)) for word in get_args(part) if isinstance(word, str)]
+    return "|".join(words) or "VALUE"
+
+
+def read_flags(arguments: Namespace) -> dict[str, Any]:
+    return {name.removeprefix("read."): value for name, value in vars(arguments).items() if name.startswith("read.")}
+
+
+def read_data(arguments: Namespace) -> "Survey":
+    from csiloc.io import read
+
+    return read(arguments.data, **read_flags(arguments))
