@@ -125,3 +125,59 @@ PRESETS = {
         (OFFICE,), replace(SOUNDER, span=80e6, antennas=4, subcarriers=32), Roam((0.6, 0.5), 400, 0.002), "plain"
     ),
 }
+
+
+@dataclass(frozen=True)
+class Building:
+    """Floors of one plan. The figures are typical of offices at 2.4 GHz; levels are in dBm.
+
+    exponent: of the path loss. shadowing_length: the distance over which shadowing changes.
+    """
+
+    area: tuple[float, float] = (30.0, 18.0)
+    floors: int = 3
+    storey: float = 3.5
+    level_at_1m: float = -38.0
+    exponent: float = 3.2
+    floor_loss_db: float = 13.0
+    shadowing_db: float = 5.0
+    shadowing_length: float = 4.0
+
+
+@dataclass(frozen=True)
+class Phone:
+    """Scans `arrays` access points. It misses those below its sensitivity, and others with the chance `loss`."""
+
+    arrays: int = 24
+    fading_db: float = 3.0
+    sensitivity: float = -92.0
+    loss: float = 0.05
+
+
+@dataclass(frozen=True)
+class Points:
+    """The phone stands on `grid` x `grid` points of each floor, and takes `sweeps` scans at each."""
+
+    grid: int
+    sweeps: int
+
+
+@dataclass(frozen=True)
+class Walks:
+    """The phone is carried on several walks, each on one floor."""
+
+    samples: int
+    walks: int
+
+
+@dataclass(frozen=True)
+class ScanCampaign:
+    """Signal strengths alone."""
+
+    track: Points | Walks
+    radio: Phone = Phone()
+    building: Building = Building()
+    layout: Literal["plain"] = "plain"
+
+
+SCAN_PRESETS = {"floors": ScanCampaign(Points(7, 4)), "walks": ScanCampaign(Walks(720, 12))}

@@ -47,8 +47,10 @@ def _channels(survey: Survey) -> Iterator[tuple[slice, np.ndarray]]:
 
 def _write_plain(survey: Survey, folder: Path) -> None:
     path = folder / "survey.npz"
-    fields: dict = survey.columns | {"frequency": survey.frequency, "simulated": True}
-    np.savez(path, **fields)
+    fields: dict = survey.columns | {"frequency": survey.frequency, "array_names": survey.array_names}
+    np.savez(path, simulated=True, **{name: values for name, values in fields.items() if values is not None})
+    if survey.csi is None:
+        return
     with ZipFile(path, "a") as archive, archive.open("csi.npy", "w", force_zip64=True) as member:
         header = {"descr": survey.csi.dtype.str, "fortran_order": False, "shape": survey.shape}
         np.lib.format.write_array_header_1_0(member, header)

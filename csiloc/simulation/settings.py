@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from csiloc.options import Options
-from csiloc.simulation.presets import PRESETS, Campaign
+from csiloc.simulation.presets import PRESETS, SCAN_PRESETS, Campaign, Radio, ScanCampaign
 
 MAX_SAMPLE_VALUES = 2**22
 
@@ -14,7 +14,7 @@ MAX_SAMPLE_VALUES = 2**22
 class Simulation(Options):
     """`seed` fixes the rooms and the equipment; `track_seed` draws one visit to them. None keeps the preset's value."""
 
-    preset: Literal["table", "ctw", "rooms", "uci", "wifi", "tiny"] = "table"
+    preset: Literal["table", "ctw", "rooms", "uci", "wifi", "tiny", "floors", "walks"] = "table"
     seed: int = Field(0, ge=0, lt=2**32)
     track_seed: int = Field(0, ge=0, lt=2**32)
 
@@ -30,20 +30,23 @@ class Simulation(Options):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        preset = PRESETS[self.preset]
+        preset = self.campaign()
         known = self._changes(preset.radio) | self._changes(preset.track)
         given = self.model_dump(exclude={"preset", "seed", "track_seed"}, exclude_none=True)
         if unused := [name for name in given if name not in known]:
-            instead = "grid and sweeps" if "samples" in unused else "samples"
+            instead = "samples" if hasattr(preset.track, "samples") else "grid and sweeps"
             raise ValueError(f"The preset '{self.preset}' has no {' or '.join(unused)}; its size is set by {instead}")
-        radio = self.campaign().radio
-        if (values := radio.arrays * radio.antennas * radio.subcarriers) > MAX_SAMPLE_VALUES:
+        radio = preset.radio
+        if (
+            isinstance(radio, Radio)
+            and (values := radio.arrays * radio.antennas * radio.subcarriers) > MAX_SAMPLE_VALUES
+        ):
             raise ValueError(f"arrays x antennas x subcarriers is {values:,}; the limit is {MAX_SAMPLE_VALUES:,}")
         return self
 
-    def campaign(self) -> Campaign:
+    def campaign(self) -> Campaign | ScanCampaign:
         """The preset, with these settings' changes."""
-        preset = PRESETS[self.preset]
+        preset: Any = PRESETS.get(self.preset) or SCAN_PRESETS[self.preset]
         return replace(
             preset,
             radio=replace(preset.radio, **self._changes(preset.radio)),

@@ -9,7 +9,9 @@ import numpy as np
 
 from csiloc.parallel import map_threads
 from csiloc.simulation import receiver, tracks
+from csiloc.simulation.presets import ScanCampaign
 from csiloc.simulation.propagation import Propagation
+from csiloc.simulation.scans import simulate_scans
 from csiloc.simulation.scene import antenna_height, build_scene
 from csiloc.simulation.settings import Simulation
 from csiloc.survey import Survey
@@ -34,7 +36,7 @@ class Draw(IntEnum):
 def simulate(settings: Simulation) -> Survey:
     """The survey that `settings` describe. Channels of over 256 MB are lazy."""
     survey = simulate_lazily(settings)
-    if prod(survey.shape) > IN_MEMORY_VALUES:
+    if survey.csi is None or prod(survey.shape) > IN_MEMORY_VALUES:
         return survey
     return replace(survey, csi=np.concatenate(map_threads(survey.channels, survey.blocks(), "Simulating")))
 
@@ -42,6 +44,9 @@ def simulate(settings: Simulation) -> Survey:
 def simulate_lazily(settings: Simulation) -> Survey:
     """The same survey, with channels that are computed whenever they are read."""
     campaign, stream = settings.campaign(), partial(_stream, settings)
+    if isinstance(campaign, ScanCampaign):
+        scans = simulate_scans(campaign, stream(Draw.FURNITURE), stream(Draw.TRACK))
+        return _on_its_day(scans, settings)
     radio, track = campaign.radio, campaign.track
     frequency = receiver.frequencies(radio)
     slack = tracks.ERROR_LIMIT * radio.timing_offset
@@ -62,17 +67,26 @@ def simulate_lazily(settings: Simulation) -> Survey:
     names = [room.name for room in campaign.rooms]
     drives = [visit.drive for visit in visits if visit.drive is not None]
     times = [visit.time for visit in visits if visit.time is not None]
-    return Survey(
+    survey = Survey(
         receiver.Recording(radio, rooms, position, chains, noise_power, valid, partial(stream, Draw.PACKETS)),
         position=np.concatenate([visit.label for visit in visits]),
         frequency=frequency,
         environment=np.repeat(names, position.shape[1]) if len(names) > 1 else None,
-        # Another track is another day, and its drives have numbers of their own.
-        group=np.concatenate(drives) + 1000 * settings.track_seed if drives else None,
-        time=np.concatenate(times) + DAY * settings.track_seed if times else None,
+        group=np.concatenate(drives) if drives else None,
+        time=np.concatenate(times) if times else None,
         valid=valid,
         constants={"noise_power": np.array(noise_power)},
         simulated=True,
+    )
+    return _on_its_day(survey, settings)
+
+
+def _on_its_day(survey: Survey, settings: Simulation) -> Survey:
+    """Another track is another day, and its drives or walks have numbers of their own."""
+    return replace(
+        survey,
+        group=None if survey.group is None else survey.group + 1000 * settings.track_seed,
+        time=None if survey.time is None else survey.time + DAY * settings.track_seed,
     )
 
 
