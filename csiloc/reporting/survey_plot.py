@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from csiloc.errors import CsilocError
-from csiloc.files import replacing
+from csiloc.files import PLOT, PLOT_METADATA, check_output, replacing
 from csiloc.layout import probe, usable_subcarriers
 from csiloc.reporting.figures import style
 from csiloc.survey import Survey
@@ -19,6 +19,7 @@ def plot_survey(survey: Survey, path: Path | str) -> None:
     path = Path(path)
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CsilocError(f"{path} must end in .png, .svg or .pdf.")
+    check_output(path, PLOT)
     some = probe(survey)
     spectra = some[:, 0].reshape(-1, some.shape[-1])
     spectra = spectra[np.unique(np.linspace(0, len(spectra) - 1, MOST_SPECTRA).astype(int))]
@@ -45,4 +46,4 @@ def plot_survey(survey: Survey, path: Path | str) -> None:
         band.set(title="Spectra", xlabel=xlabel, ylabel="magnitude (dB)")
         if survey.simulated:
             figure.suptitle("Simulated data")
-        figure.savefig(draft, dpi=130)
+        figure.savefig(draft, dpi=130, metadata=PLOT_METADATA)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from csiloc.errors import CsilocError
+from csiloc.files import PLOT, PLOT_METADATA, STUDY_TABLE, check_output, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,16 +28,24 @@ STUDIES = {
 """What each study shows, by name."""
 
 
+def check_folder(name: str, folder: str | PathLike[str]) -> None:
+    """Refuse to write the study over files that are not an earlier study's."""
+    check_output(table := Path(folder, f"{name}.csv"), STUDY_TABLE)
+    # Version 0.1 did not sign its figures, so the table vouches for the figure beside it.
+    if not STUDY_TABLE.matches(table):
+        check_output(Path(folder, f"{name}.png"), PLOT)
+
+
 def run_study(
     name: str, survey: "Survey", settings: "Settings", runner: "Runner", folder: str | PathLike[str]
 ) -> "pd.DataFrame":
     """Run one study, write NAME.csv and NAME.png into `folder`, and return the table."""
     if name not in STUDIES:
         raise CsilocError(f"There is no study '{name}'. The studies are {', '.join(STUDIES)}.")
+    check_folder(name, folder)
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from csiloc.files import replacing
     from csiloc.reporting.figures import style
     from csiloc.reporting.tables import write_csv
     from csiloc.studies.bench import Bench
@@ -49,6 +58,6 @@ def run_study(
         table["simulated"] = survey.simulated
         caption(figure, STUDIES[name], " ".join(bench.remarks), survey.simulated)
         with replacing(Path(folder, f"{name}.png")) as draft:
-            figure.savefig(draft, dpi=110)
+            figure.savefig(draft, dpi=110, metadata=PLOT_METADATA)
             write_csv(table, Path(folder, f"{name}.csv"))
     return table

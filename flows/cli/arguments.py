@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from csiloc.errors import CsilocError
+from csiloc.files import FileKind, check_output
 from csiloc_flows.cli.reading import read_flags
 
 if TYPE_CHECKING:
@@ -72,14 +72,8 @@ def default_name(data: str) -> str:
     return re.sub(r"[^\w.-]+", "-", path.name if path.is_dir() else path.stem).strip("-.")[:100] or "survey"
 
 
-def check_out(arguments: Namespace, flag: str = "out") -> None:
-    """Refuse to write over the data or its labels."""
-    if (out := getattr(arguments, flag)) is None or not out.exists():
-        return
-    inputs = [
-        Path(path).expanduser().resolve()
-        for path in (arguments.data, *map(read_flags(arguments).get, ("labels", "track")))
-        if path
-    ]
-    if any(out.resolve() in (path, path / "labels.csv", path / "track.csv") for path in inputs):
-        raise CsilocError(f"{out} is part of the data, so it is left alone. Choose another path.")
+def check_out(arguments: Namespace, kind: FileKind, flag: str = "out") -> None:
+    """Refuse to write over the data, its labels, or anything but an earlier output of that kind."""
+    if (out := getattr(arguments, flag)) is not None:
+        named = [getattr(arguments, name, None) for name in ("data", "read.labels", "read.track")]
+        check_output(out, kind, [*named, *(Path(arguments.data, name) for name in ("labels.csv", "track.csv"))])

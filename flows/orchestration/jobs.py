@@ -5,6 +5,7 @@ from typing import Any
 
 from csiloc.files import check_replaceable
 from csiloc.registry.project import Project
+from csiloc.studies import check_folder
 from csiloc_flows.orchestration.launch import launch
 from csiloc_flows.orchestration.session import open_session
 from csiloc_flows.params import Compute, Job
@@ -23,6 +24,7 @@ def make_model(job: Job, compute: Compute, out: Path | None, flow: str, title: s
 
 
 def make_study(name: str, job: Job, compute: Compute, out: Path) -> None:
+    check_folder(name, out)
     with open_session(Project.find(), compute) as session:
         print(study_table(launch(session, job, "study", f"study {name}", name=name, out=out)))
     print(f"\nSaved as {out / name}.csv and {out / name}.png.")

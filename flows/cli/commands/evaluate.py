@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from csiloc.files import ERRORS
 from csiloc_flows.cli.arguments import add_model, check_out, load_model
 from csiloc_flows.cli.reading import add_data, read_data
 
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> None:
     from csiloc.reporting.tables import write_csv
     from csiloc_flows.results import figure_list
 
-    check_out(arguments)
+    check_out(arguments, ERRORS)
     localizer, survey = load_model(arguments), read_data(arguments)
     evaluation = localizer.evaluate(survey)
     if arguments.out:

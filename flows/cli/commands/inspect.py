@@ -2,6 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from csiloc.files import PLOT
 from csiloc_flows.cli.arguments import check_out
 from csiloc_flows.cli.reading import add_data, read_data
 
@@ -15,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from csiloc.reporting.inspection import inspect
 
-    check_out(arguments, "plot")
+    check_out(arguments, PLOT, "plot")
     survey = read_data(arguments)
     found = inspect(survey)
     if arguments.plot:

@@ -2,6 +2,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from csiloc.files import PREDICTIONS
 from csiloc_flows.cli.arguments import add_model, check_out, load_model
 from csiloc_flows.cli.reading import add_data, read_data
 
@@ -15,6 +16,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from csiloc.reporting.tables import write_csv
 
-    check_out(arguments)
+    check_out(arguments, PREDICTIONS)
     localizer = load_model(arguments)
     write_csv(localizer.predict(read_data(arguments)), arguments.out or sys.stdout)

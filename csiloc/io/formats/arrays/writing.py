@@ -20,8 +20,22 @@ def write_plain(survey: Survey, path: Path) -> None:
     arrays |= {name: values for name in ("frequency", "array_names") if (values := getattr(survey, name)) is not None}
     arrays |= {EXTRA + name: np.asarray(values) for name, values in survey.extra.items()}
     arrays |= {CONSTANT + name: np.asarray(values) for name, values in survey.constants.items()}
+    if path.is_file() and path.stat().st_size and not _is_saved_survey(path):
+        raise CsilocError(f"{path} exists and is not a survey that csiloc saved, so it is left alone.")
     with replacing(path) as draft:
         writer(survey, arrays, draft)
+
+
+def _is_saved_survey(path: Path) -> bool:
+    import h5py
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return "simulated.npy" in archive.namelist()
+    if h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            return "simulated" in file
+    return False
 
 
 def _write_npz(survey: Survey, arrays: dict[str, np.ndarray], path: Path) -> None:
