@@ -1,6 +1,5 @@
 """Reading the field's file formats into a `Survey`, and writing one."""
 
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,19 @@ if TYPE_CHECKING:
 __all__ = ["read", "write"]
 
 
-def read(path: str | PathLike[str], options: "ReadOptions | None" = None, **settings: Any) -> "Survey":
-    """The survey in a file, folder or zip. Keywords are `ReadOptions` fields, and override `options`."""
+def read(
+    path: str | PathLike[str], options: "ReadOptions | None" = None, *, like: Any = None, **settings: Any
+) -> "Survey":
+    """The survey in a file, folder or zip. Keywords are `ReadOptions` fields, and override `options`.
+
+    `like` is a localizer, a survey or its `reading`: data of the same format is read as that one's was.
+    """
     from csiloc.io.options import ReadOptions
     from csiloc.io.reading import read_survey
+    from csiloc.io.remembering import Precedent, reading_of
 
-    given: Mapping[str, Any] = options.model_dump() if options else {}
-    return read_survey(Path(path).expanduser(), ReadOptions.parse({**given, **settings}))
+    stated = {**(options.model_dump(exclude_defaults=True) if options else {}), **settings}
+    return read_survey(Path(path).expanduser(), ReadOptions.parse(stated), Precedent(reading_of(like), set(stated)))
 
 
 def write(survey: "Survey", path: str | PathLike[str]) -> None:

@@ -1,9 +1,10 @@
 """What a user can state about their files."""
 
+from collections.abc import Mapping
 from os import PathLike, fspath
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from csiloc.options import Options
 
@@ -11,6 +12,20 @@ AXES = ("samples", "arrays", "antennas", "subcarriers", "parts")
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "utc": 1.0}
 HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+
+FOLDER_FACTS = {
+    "format",
+    "labels",
+    "track",
+    "places",
+    "exclude",
+    "encoding",
+    "decimal",
+    "date_order",
+    "max_gap",
+    "drop_lifted",
+}
+"""Options that describe one folder, or how its text was saved. A model remembers all the others."""
 
 
 class ReadOptions(Options):
@@ -25,16 +40,34 @@ class ReadOptions(Options):
     track: str | None = Field(
         None, description="Timed track, beside a label table that lists files. Default: track.csv in the data folder."
     )
+    pattern: str | None = Field(
+        None,
+        description="Labels in the files' names, such as {zone}/x{x}_y{y}_run{}.csv. The fields are x, y, z, place, "
+        "zone, environment, group, array and antenna; {} is anything.",
+    )
+    pitch: float | None = Field(None, gt=0, description="Metres in one grid step, where x and y in names count steps.")
+    places: str | None = Field(
+        None, description="Table that gives each place its position. Default: places.csv in the data folder."
+    )
+    exclude: tuple[str, ...] = Field(
+        (), description="Leave out the files and folders that match a glob, such as *_bad*."
+    )
     csi_variable: str | None = Field(None, description="Variable that holds the channels, if not 'csi'.")
     rssi_variable: str | None = Field(
-        None, description="Variable or column that holds the signal strengths, if not 'rssi'."
+        None,
+        description="Variable or column that holds the signal strengths, if not 'rssi'; or a glob for several columns.",
     )
-    position_variable: str | None = Field(None, description="Variable that holds the positions, if not 'position'.")
+    position_variable: str | None = Field(
+        None,
+        description="Variable that holds the positions, if not 'position'; or one for each axis, such as east,north.",
+    )
     frequency_variable: str | None = Field(None, description="Variable that holds the frequencies, if not 'frequency'.")
     environment_variable: str | None = Field(None, description="Variable or column that names the environment.")
     zone_variable: str | None = Field(None, description="Variable or column that names the floor, room or shelf.")
     group_variable: str | None = Field(None, description="Variable or column that names the run or visit.")
     time_variable: str | None = Field(None, description="Variable or column that holds the time.")
+    array_variable: str | None = Field(None, description="Column that names the access point.")
+    scan_variable: str | None = Field(None, description="Column that tells which readings make one scan.")
     axes: str | None = Field(
         None,
         description="The channel array's axes, separated by commas, out of samples, arrays, antennas, subcarriers "
@@ -43,15 +76,29 @@ class ReadOptions(Options):
     subcarrier_order: Literal["auto", "ascending", "descending", "fft"] = Field(
         "auto", description="How an array file or table stores its subcarriers; fft is the upper half band first."
     )
+    decibels: bool | None = Field(
+        None,
+        description="Whether real channel values are in decibels. Default: they are magnitudes, and a negative one "
+        "is refused.",
+    )
+    phase_unit: Literal["rad", "deg"] | None = Field(
+        None, description="Unit of a table's phase columns. Default: what the header or the values show."
+    )
+    unheard: float | None = Field(
+        None, description="Signal strength that stands for 'not heard'. Default: any usual one, such as 100 or -110."
+    )
     position_unit: Literal["m", "cm", "mm"] | None = Field(
         None, description="Unit of the positions. Default: what the header or format states, otherwise metres."
     )
     frequency_unit: Literal["Hz", "kHz", "MHz", "GHz"] | None = Field(
         None, description="Unit of the frequencies. Default: what the header states, otherwise hertz."
     )
-    encoding: str = Field("utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
+    encoding: str = Field("utf-8", description="Encoding of text files that are not Unicode, such as cp1252.")
     decimal: Literal["point", "comma"] | None = Field(
         None, description="Decimal mark of text tables, where their numbers leave it open."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="Order of day, month and year, where dates such as 01/02/2024 leave it open."
     )
     chip: str | None = Field(None, description="Nexmon chip: 4339, 43455c0, 4358 or 4366c0.")
     transmitter: str | None = Field(None, description="MAC address whose packets to keep, or 'any' (Nexmon, ESP32).")
@@ -76,7 +123,26 @@ class ReadOptions(Options):
     )
     drop_lifted: bool = Field(False, description="Leave out CTW samples taken while the robot was being lifted.")
 
-    @field_validator("labels", "track", "chip", mode="before")
+    _inherited: frozenset[str] = PrivateAttr(frozenset())
+
+    def inheriting(self, settings: Mapping[str, Any]) -> Self:
+        """These options, with a model's settings added. Those give way to whatever the files themselves say."""
+        options = self.parse({**self.model_dump(), **settings})
+        options._inherited = frozenset(settings)
+        return options
+
+    def is_inherited(self, name: str) -> bool:
+        return name in self._inherited
+
+    def without_inherited(self) -> Self:
+        return self.parse(self.model_dump(exclude=set(self._inherited)))
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else () if value is None else value
+
+    @field_validator("labels", "track", "places", "chip", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         """YAML reads a chip such as 4358 as a number."""

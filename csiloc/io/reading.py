@@ -1,147 +1,170 @@
-"""From a path to a survey: choose the format, read the files, label and join them."""
+"""From a path to a survey: open a store or a zip, choose the format, read and label."""
 
-import struct
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
-from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
 from csiloc.io.channels.joining import concatenate
-from csiloc.io.channels.rows import IN_MEMORY_BYTES, LazyRows, Spool
-from csiloc.io.channels.synchronizing import join_arrays
+from csiloc.io.channels.levels import without_fillers
+from csiloc.io.channels.rows import LazyRows, is_small
 from csiloc.io.files.archive import unpack
+from csiloc.io.files.damage import naming
 from csiloc.io.files.scratch import Scratch
 from csiloc.io.files.source import Source
-from csiloc.io.formats import catalogue as registry
-from csiloc.io.formats.wifi.captures import Capture, surveys
-from csiloc.io.labels.attaching import by_file, by_row, by_time, from_file, only_value
-from csiloc.io.labels.tables import Labels, read_labels, rows_by_file, table_path
+from csiloc.io.formats.choosing import Choice, choose_format
+from csiloc.io.formats.unrecognized import unrecognized
+from csiloc.io.labels.gathering import Labelling, table_paths
+from csiloc.io.labels.patterns import NamePattern
+from csiloc.io.labels.spelling import with_one_spelling
 from csiloc.io.options import ReadOptions
+from csiloc.io.parts import read_files
+from csiloc.io.remembering import Precedent
 from csiloc.io.store import is_store, open_store
-from csiloc.parallel import progress
-from csiloc.survey import Rows, Survey
+from csiloc.io.text.delimited import SUFFIXES
+from csiloc.io.text.workbooks import WORKBOOKS
+from csiloc.survey import Survey
 
-PICKLES = (".pickel", ".pickle", ".pkl", ".pt", ".joblib")
 MAX_ZIP_DEPTH = 2
-DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    OverflowError,
-    NotImplementedError,
-    zipfile.BadZipFile,
-    zlib.error,
-    struct.error,
-)
+COMPANIONS = (".datstp",)
+"""Files that a reader opens beside those it claims."""
 
 
-def read_survey(path: Path, options: ReadOptions) -> Survey:
-    with _naming(path):
+def read_survey(path: Path, options: ReadOptions, like: Precedent) -> Survey:
+    with naming(path):
         if not path.exists():
             raise CsilocError(f"{path} does not exist.")
         if is_store(path):
-            return open_store(path)
-        survey = _read_source(Source(path), options, 0)
-        if survey.csi is not None and _is_small(survey.csi):
+            return _read_store(path, options)
+        survey = with_one_spelling(_read_source(Source(path, options.exclude), options, like, 0))
+        if survey.csi is not None and is_small(survey.csi):
             return replace(survey, csi=np.ascontiguousarray(survey.csi[:]))
         return survey
 
 
-def _is_small(csi: Rows) -> bool:
-    return prod(csi.shape) * csi.dtype.itemsize <= IN_MEMORY_BYTES
+def _read_store(path: Path, options: ReadOptions) -> Survey:
+    survey = open_store(path)
+    stated = options.model_dump(mode="json", exclude_defaults=True)
+    if refused := [name for name, value in stated.items() if survey.reading.get(name) != value != "none"]:
+        raise CsilocError(
+            f"{path} is a store, which holds a survey as it was first read, so it takes no {listing(refused)}. "
+            "Leave that out, or read the raw files."
+        )
+    return survey
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Turn what the parsers raise on a damaged file into one message that names it."""
-    try:
-        yield
-    except CsilocError:
-        raise
-    except DAMAGE as error:
-        hint = "" if isinstance(error, OSError) and error.errno else " It may be cut off or damaged."
-        raise CsilocError(f"{path} cannot be read: {str(error).rstrip('.')}.{hint}") from error
-
-
-def _read_source(source: Source, options: ReadOptions, depth: int) -> Survey:
-    files = [file for file in source.files if file.suffix.lower() != ".zip"]
+def _read_source(source: Source, options: ReadOptions, like: Precedent, depth: int) -> Survey:
     zips = [file for file in source.files if file.suffix.lower() == ".zip"]
-    if zips and not files and len(zips) == 1:
-        return _read_zip(zips[0], options, depth)
+    if len(zips) == len(source.files) == 1:
+        return _read_zip(zips[0], options, like, depth)
+    tables = table_paths(source, options)
+    files = [file for file in source.files if file.suffix.lower() != ".zip" and not _is_among(file, tables)]
+    if choice := choose_format(source, files, options):
+        return _read_as(choice, source, [*files, *zips], tables, options, like)
+    if zips:
+        return _read_zips(source, zips, files, tables, options, like, depth)
+    # A table's own header does not show that it holds measurements where only the options name them.
+    named = {**like.settings, **options.model_dump(exclude_defaults=True)}.keys() & {"csi_variable", "rssi_variable"}
+    if named and (texts := [file for file in files if file.suffix.lower() in (*SUFFIXES, *WORKBOOKS)]):
+        return _read_as(Choice("table", texts), source, files, tables, options, like)
+    if format := like.reading.get("format"):
+        with suppress(CsilocError):
+            if choice := choose_format(source, files, options.model_copy(update={"format": format})):
+                return _read_as(choice, source, files, tables, options, like)
+    raise CsilocError(unrecognized(source, files or source.files))
 
-    paths = [table_path(source, options, setting) for setting in ("labels", "track")]
-    labels, track = (read_labels(path, options) if path else None for path in paths)
-    if track and not track.is_track:
-        raise CsilocError(f"{track.path} is not a timed track: it needs the columns time, x and y.")
-    if labels and "file" not in labels and labels.is_track and not track:
-        labels, track = None, labels
-    elif track and "file" in track and not labels:
-        labels, track = track, None
-    notes = [note for table in (labels, track) if table for note in table.notes]
 
-    if release := _release(source, options):
-        survey = release.read_release(source, options)
-        if labels and "file" in labels:
-            raise CsilocError(f"{labels.path} labels files, but {source.path} is one data set. Give a row per sample.")
+def _is_among(file: Path, tables: dict[str, Path]) -> bool:
+    return any(file.name == table.name and file.samefile(table) for table in tables.values())
+
+
+def _read_as(
+    choice: Choice, source: Source, files: list[Path], tables: dict[str, Path], options: ReadOptions, like: Precedent
+) -> Survey:
+    options = like.applied(options, choice.name, _is_named_alike(choice, tables, options, like))
+    if options.pitch and "{x" not in (options.pattern or ""):
+        raise CsilocError("pitch applies to {x} and {y} in a pattern, and there are none.")
+    labelling = Labelling.read(source, tables, options)
+    notes = [f"Files that were excluded: {listing(list(map(source.name, source.excluded))) or 'none'}."] * bool(
+        source.exclude
+    )
+    if choice.release:
+        if labelling.of_files or options.pattern:
+            raise CsilocError(f"{source.path} is one data set, whose files take no labels. Give a row per sample.")
+        survey = choice.release.read_release(source, options)
     else:
-        tables = {path.resolve() for path in paths if path}
-        names = {path.name for path in tables}
-        files = [file for file in files if file.name not in names or file.resolve() not in tables]
-        module, claimed = _claimed(source, files, options)
-        if module:
-            survey = _read_files(module, source, claimed, labels, options)
-        elif zips:
-            unlabelled = options.model_copy(update={"labels": "none"}) if labels or track else options
-            if labels and "file" in labels and len(zips) == 1:
-                return _read_zip(zips[0], options.model_copy(update=_absolute(paths)), depth)
-            survey = concatenate({source.name(file): _read_zip(file, unlabelled, depth) for file in zips})
-            claimed, zips = zips, []
-        else:
-            raise CsilocError(_unrecognized(source, files))
-        read = {*claimed, source.folder / "simulated.json"}
-        if unread := [source.name(file) for file in (*files, *zips) if file not in read and file.suffix != ".datstp"]:
-            notes.append(f"Files that were not read: {listing(unread)}.")
+        survey = read_files(choice, labelling)
         survey = replace(survey, simulated=survey.simulated or (source.path / "simulated.json").is_file())
-
-    if labels and "file" not in labels:
-        survey = by_row(survey, labels, str(source.path))
-    if track:
-        survey = by_time(survey, track, str(source.path), options)
-    if (
-        survey.position is None
-        and survey.zone is None
-        and source.path.is_dir()
-        and not (release or labels or options.labels)
-    ):
-        notes.append("There are no positions: looked for labels.csv and track.csv in the folder.")
-    return replace(survey, notes=(*survey.notes, *notes))
+        notes += _unread(source, files, choice.files)
+    survey = without_fillers(labelling.applied(survey), options)
+    is_unlabelled = survey.position is None and survey.zone is None and not (choice.release or tables or options.labels)
+    if is_unlabelled and source.path.is_dir() and not like.reading:
+        notes.append("There are no positions: looked for labels.csv and track.csv. For labels in names, set pattern.")
+    return like.recorded(replace(survey, notes=(*survey.notes, *notes)), options, choice.name)
 
 
-def _absolute(paths: list[Path | None]) -> dict[str, str]:
-    return {name: str(path.absolute()) for name, path in zip(("labels", "track"), paths, strict=True) if path}
+def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOptions, like: Precedent) -> bool:
+    """Whether the earlier pattern is stated again, or fits every file where no table labels them instead."""
+    if not (earlier := like.reading.get("pattern")) or "pattern" in like.stated:
+        return earlier is not None and earlier == options.pattern
+    pattern = NamePattern(earlier)
+    is_overruled = bool(tables.keys() & {"labels", "track"}) and "x" in pattern.fields
+    return not is_overruled and bool(choice.files) and all(len(pattern.readings(file)) == 1 for file in choice.files)
 
 
-def _read_zip(path: Path, options: ReadOptions, depth: int) -> Survey:
+def _unread(source: Source, files: list[Path], read: list[Path]) -> list[str]:
+    known = {*read, source.folder / "simulated.json"}
+    unread = [source.name(file) for file in files if file not in known and file.suffix not in COMPANIONS]
+    return [f"Files that were not read: {listing(unread)}."] if unread else []
+
+
+def _read_zips(
+    source: Source,
+    zips: list[Path],
+    files: list[Path],
+    tables: dict[str, Path],
+    options: ReadOptions,
+    like: Precedent,
+    depth: int,
+) -> Survey:
+    """Tables beside one zip label what is in it. Beside several, they label the samples of all."""
+    if len(zips) == 1:
+        beside = {setting: str(path.absolute()) for setting, path in tables.items()}
+        survey = _read_zip(zips[0], options.model_copy(update=beside), like, depth)
+    else:
+        inner = options.model_copy(update={"labels": "none"}) if tables else options
+        survey = concatenate(
+            {source.name(file): _in_zip(_read_zip(file, inner, like, depth), source.name(file)) for file in zips}
+        )
+        labelling = Labelling.read(source, tables, like.applied(options, survey.reading.get("format", ""), False))
+        if table := labelling.of_files or labelling.places:
+            raise CsilocError(f"{table.path} labels files, but they are in several zips. Unpack those first.")
+        survey = labelling.applied(survey)
+    return replace(survey, notes=(*survey.notes, *_unread(source, files, [])))
+
+
+def _in_zip(survey: Survey, name: str) -> Survey:
+    return survey if survey.file is None else replace(survey, file=f"{name}/" + survey.file)
+
+
+def _read_zip(path: Path, options: ReadOptions, like: Precedent, depth: int) -> Survey:
     if depth >= MAX_ZIP_DEPTH:
         raise CsilocError(f"{path} is a zip inside {depth} others. Unpack it first.")
     scratch = Scratch(f"Unpacking {path}", 0)
-    with _naming(path):
+    with naming(path):
         unpack(path, scratch.path)
     root = scratch.path
     while len(inside := [entry for entry in root.iterdir() if entry.name != "__MACOSX"]) == 1 and inside[0].is_dir():
         root = inside[0]
     try:
-        survey = open_store(root) if is_store(root) else _read_source(Source(root), options, depth + 1)
+        if is_store(root):
+            survey = _read_store(root, options)
+        else:
+            survey = _read_source(Source(root, options.exclude), options, like, depth + 1)
     except CsilocError as error:
         raise CsilocError(str(error).replace(str(scratch.path), str(path))) from None
-
     if (csi := survey.csi) is None:
         return survey
 
@@ -149,83 +172,3 @@ def _read_zip(path: Path, options: ReadOptions, depth: int) -> Survey:
         return csi[start:stop]
 
     return replace(survey, csi=LazyRows(survey.shape, csi.dtype, fetch))
-
-
-def _release(source: Source, options: ReadOptions) -> Any:
-    """The format that reads all the files as one data set, if there is one."""
-    for name in [options.format] if options.format else registry.names(source.path.is_dir()):
-        module = registry.load(name)
-        is_forced = options.format and not hasattr(module, "claims")
-        if hasattr(module, "read_release") and (is_forced or module.claims_release(source)):
-            return module
-    return None
-
-
-def _claimed(source: Source, files: list[Path], options: ReadOptions) -> tuple[Any, list[Path]]:
-    """The one format of the files, and those that are in it."""
-    if options.format:
-        module = registry.load(options.format)
-        files = [file for file in files if module.claims(file)] or files
-        return (module if files else None), files
-    found: dict[str, list[Path]] = {}
-    for file in files:
-        for name in registry.names():
-            if hasattr(module := registry.load(name), "claims") and module.claims(file):
-                found.setdefault(name, []).append(file)
-                break
-    if len(found) > 1:
-        kinds = [f"{name} ({listing([source.name(file) for file in own], 2)})" for name, own in found.items()]
-        raise CsilocError(f"{source.path} has files of several formats: {', '.join(kinds)}. Choose one with format.")
-    return next(((registry.load(name), own) for name, own in found.items()), (None, []))
-
-
-def _unrecognized(source: Source, files: list[Path]) -> str:
-    if pickles := [file for file in files if file.suffix.lower() in PICKLES]:
-        return f"{pickles[0]} is a pickle, which can run code and is never loaded. Use .npz, .npy, .h5 or .mat."
-    if not any(file.stat().st_size for file in files):
-        return f"{source.path} holds no data."
-    seen = f" (it has {listing([source.name(file) for file in files], 4)})" if source.path.is_dir() else ""
-    return (
-        f"{source.path} is in no format that csiloc recognizes{seen}. "
-        f"To learn what a format misses in it, set format to one of: {', '.join(registry.names())}."
-    )
-
-
-def _read_files(module: Any, source: Source, files: list[Path], labels: Labels | None, options: ReadOptions) -> Survey:
-    spool = Spool()
-    if labels is None or "file" not in labels:
-        read = {source.name(file): part for file, part in _parts(module, files, spool, options).items()}
-        return concatenate({name: from_file(part, name) for name, part in read.items()})
-    rows, is_track = rows_by_file(labels, source, files), labels.is_track
-    arrays: dict[str, list[Path]] = {}
-    for file in files:
-        name = str(only_value(rows[file], "array", source.name(file))) if "array" in labels else ""
-        arrays.setdefault(name, []).append(file)
-
-    def labelled(file: Path, part: Survey) -> Survey:
-        part = by_file(part, rows[file], source.name(file), is_track)
-        part = by_time(part, rows[file], source.name(file), options) if is_track else part
-        return from_file(part, source.name(file))
-
-    parts = {
-        name: {source.name(file): labelled(file, part) for file, part in _parts(module, own, spool, options).items()}
-        for name, own in arrays.items()
-    }
-    return join_arrays(parts, options.join_window, is_track) if len(parts) > 1 else concatenate(*parts.values())
-
-
-def _parts(module: Any, files: list[Path], spool: Spool, options: ReadOptions) -> Mapping[Path, Survey]:
-    parts, captures = {}, {}
-    for file in progress(files, "Reading"):
-        with _naming(file):
-            if hasattr(module, "scan"):
-                capture = captures[file] = Capture(module.decode, spool, options)
-                module.scan(file, options, capture)
-                capture.finish(file)
-                continue
-            part = module.read(file, options)
-            # Many small files would otherwise add up in memory.
-            if len(files) > 1 and part.csi is not None and _is_small(part.csi):
-                part = replace(part, csi=spool.add(np.asarray(part.csi[:])))
-            parts[file] = part
-    return surveys(captures) if captures else parts

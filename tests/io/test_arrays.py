@@ -103,7 +103,7 @@ def test_lazy_reads_with_samples_last_agree_in_any_order(tmp_path, make, monkeyp
     for name, value in {
         "survey.BLOCK_VALUES": 240,
         "io.formats.arrays.on_disk.STRIP_BYTES": 9000,
-        "io.reading.IN_MEMORY_BYTES": 0,
+        "io.channels.rows.IN_MEMORY_BYTES": 0,
     }.items():
         monkeypatch.setattr(f"csiloc.{name}", value)
     csi, rng = make.noise(301, 1, 3, 8), np.random.default_rng(0)

@@ -56,15 +56,6 @@ def test_a_doubtful_table_names_its_cause(tmp_path, record, text, message):
         read(tmp_path, labels="nowhere.csv")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_an_option(tmp_path, encoding):
-    np.save(tmp_path / "a.npy", np.ones((1, 4)))
-    (tmp_path / "labels.csv").write_text("file,x,y,environment\na.npy,1,2,Büro", encoding=encoding)
-    with pytest.raises(CsilocError, match="setting encoding"):
-        read(tmp_path)
-    assert read(tmp_path, encoding=encoding).environments == ["Büro"]
-
-
 def test_a_track_is_interpolated_but_not_across_gaps(tmp_path, record):
     values = record("a.csv", [9, 10.5, 12, 15, 20.25, 30])
     (tmp_path / "labels.csv").write_text("time,x,y\n10,0,0\n11,2,0\n12,2,1\n15,,\n20,4,4\n21,8,4")

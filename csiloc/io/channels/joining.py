@@ -10,6 +10,8 @@ from csiloc.io.channels.matching import with_same_arrays
 from csiloc.io.channels.rows import joined
 from csiloc.survey import ROW_FIELDS, Survey
 
+OPENING_WORDS, MOST_ALIKE = 3, 3
+
 
 def concatenate(parts: Mapping[str, Survey]) -> Survey:
     """Join surveys that were measured alike. The keys name them in messages."""
@@ -59,7 +61,7 @@ def concatenate(parts: Mapping[str, Survey]) -> Survey:
     return Survey(
         None if first.csi is None else joined([part.csi for part in surveys if part.csi is not None]),
         array_names=first.array_names,
-        reading=first.reading,
+        reading={key: value for part in surveys for key, value in part.reading.items()},
         frequency=first.frequency,
         extra=extra,
         constants=constants,
@@ -80,12 +82,23 @@ def _distinct_bursts(surveys: Sequence[Survey]) -> np.ndarray:
 
 
 def merged_notes(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
-    """Each note once, after the names of the files that it concerns unless it concerns all."""
-    files: dict[str, list[str]] = {}
+    """Each note once, after the names of the files that it concerns unless it concerns all.
+
+    Of many notes that begin with the same words, the first stands for the rest.
+    """
+    kinds: dict[tuple[str, ...], dict[str, list[str]]] = {}
     for name, lines in notes.items():
         for line in lines:
-            files.setdefault(line, []).append(name)
-    return [line if len(names) == len(notes) else f"{listing(names, 3)}: {line}" for line, names in files.items()]
+            opening = tuple(word for word in line.split() if word.isalpha())[:OPENING_WORDS]
+            kinds.setdefault(opening, {}).setdefault(line, []).append(name)
+    merged = []
+    for files in kinds.values():
+        alike = [line if len(names) == len(notes) else f"{listing(names, 3)}: {line}" for line, names in files.items()]
+        if len(alike) > MOST_ALIKE:
+            others = dict.fromkeys(name for names in list(files.values())[1:] for name in names)
+            alike = [f"{alike[0]} {len(others):,} more files have such a note: {listing(list(others), 3)}."]
+        merged += alike
+    return merged
 
 
 def same_grid(first: np.ndarray | None, second: np.ndarray | None) -> bool:
@@ -106,6 +119,7 @@ def check_alike(first_name: str, first: Survey, name: str, other: Survey) -> Non
     if other.shape[1:] != first.shape[1:]:
         raise CsilocError(
             f"{name} has (arrays, antennas, subcarriers) = {other.shape[1:]}, but {first_name} has {first.shape[1:]}."
+            + (" If the axis that differs counts packets, set axes." if len(other) == len(first) > 1 else "")
         )
     if other.is_complex != first.is_complex:
         raise CsilocError(f"Only one of {first_name} and {name} is complex; the other has magnitudes.")

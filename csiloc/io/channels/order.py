@@ -7,6 +7,7 @@ import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.io.channels.rows import LazyRows
+from csiloc.io.options import ReadOptions
 from csiloc.survey import Rows, Survey
 
 ENOUGH_SPECTRA = 512
@@ -25,6 +26,22 @@ def reordered(csi: Rows, index: np.ndarray) -> Rows:
     return LazyRows(csi.shape, csi.dtype, lambda start, stop: csi[start:stop][..., index])
 
 
+def sort_subcarriers(
+    csi: Rows, frequency: np.ndarray | None, options: ReadOptions, notes: list[str]
+) -> tuple[Rows, np.ndarray | None]:
+    """Ascending subcarriers: by their frequencies if those are out of order, otherwise as the user states."""
+    subcarriers = csi.shape[-1]
+    if frequency is not None and frequency.shape == (subcarriers, csi.shape[1]) != (csi.shape[1], subcarriers):
+        frequency = frequency.T
+    if frequency is not None and frequency.shape[-1] == subcarriers and (np.diff(frequency) < 0).any():
+        index = np.argsort(frequency.reshape(-1, subcarriers)[0])
+        notes.append("Subcarriers were sorted by their frequencies.")
+        return reordered(csi, index), frequency[..., index]
+    if options.subcarrier_order in ("fft", "descending"):
+        notes.append(f"Subcarriers were taken to be in {options.subcarrier_order} order, as stated, and now ascend.")
+    return reordered(csi, ascending_index(options.subcarrier_order, subcarriers)), frequency
+
+
 def in_ascending_order(survey: Survey, stated: str, name: str) -> Survey:
     """The survey of a release whose publishers do not give the order, with a note on what was decided."""
     order, evidence, stored = stated, "as stated", cast(Rows, survey.csi)
@@ -34,7 +51,8 @@ def in_ascending_order(survey: Survey, stated: str, name: str) -> Survey:
         first = max(len(survey) - count, 0) // 2
         order, evidence = detect_order(stored[first : first + count], name)
     csi = reordered(stored, ascending_index(order, survey.shape[-1]))
-    return replace(survey, csi=csi, notes=(*survey.notes, f"Subcarrier order in the file: {order} ({evidence})."))
+    note = f"Subcarrier order in the file: {order} ({evidence})."
+    return replace(survey, csi=csi, notes=(*survey.notes, note), reading={**survey.reading, "subcarrier_order": order})
 
 
 def detect_order(channels: np.ndarray, name: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from math import prod
 from tempfile import SpooledTemporaryFile
 from threading import Lock
 from typing import Any
@@ -13,6 +14,10 @@ from csiloc.survey import Rows, block_rows
 IN_MEMORY_BYTES = 2**26
 """Channels up to this size are simply kept in memory."""
 READ_AHEAD_BLOCKS = 12
+
+
+def is_small(csi: Rows) -> bool:
+    return prod(csi.shape) * csi.dtype.itemsize <= IN_MEMORY_BYTES
 
 
 class LazyRows:

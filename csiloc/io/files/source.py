@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,7 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 @dataclass(frozen=True)
 class Source:
     path: Path
+    exclude: tuple[str, ...] = ()
 
     @cached_property
     def folder(self) -> Path:
@@ -24,7 +26,22 @@ class Source:
 
     @cached_property
     def files(self) -> list[Path]:
-        """Every file but hidden ones and DVC's, in a stable order."""
+        """Every file but hidden ones, DVC's and the excluded, in a stable order."""
+        return [file for file in self._all if not self.excludes(self.name(file))] if self.exclude else self._all
+
+    @property
+    def excluded(self) -> list[Path]:
+        return [file for file in self._all if self.excludes(self.name(file))] if self.exclude else []
+
+    def excludes(self, name: str) -> bool:
+        """Whether a glob matches a file's path, its name, or a folder above it."""
+        globs = (
+            glob.lower().replace("\\", "/").removeprefix("./").removeprefix("**/").strip("/") for glob in self.exclude
+        )
+        return any(fnmatchcase(f"/{name.lower()}/", f"*/{glob}/*") for glob in globs)
+
+    @cached_property
+    def _all(self) -> list[Path]:
         if not self.path.is_dir():
             return [self.path]
         found: list[Path] = []

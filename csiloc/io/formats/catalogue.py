@@ -1,11 +1,6 @@
 """The known formats. Another package adds one by naming its module in the entry-point group `csiloc.formats`.
 
-A format is a module with one of two pairs of functions:
-
-- `claims(path) -> bool` and `read(path, options) -> Survey`, where each file is a survey or a recording;
-- `claims_release(source) -> bool` and `read_release(source, options) -> Survey`, where several files make one.
-
-The Wi-Fi formats have `scan` in place of `read`: see `csiloc.io.formats.wifi.captures`.
+A format is a module that follows one of the protocols in `csiloc.io.formats.protocols`.
 """
 
 from collections.abc import Iterator
@@ -22,7 +17,7 @@ BUILT_IN = {
     **{name: f"wifi.{name}" for name in ("intel", "atheros", "nexmon", "esp32")},
     "touchstone": "vna.touchstone",
     "vna": "vna.exports",
-    "table": "tables.samples",
+    "table": "tables.table",
 }
 """Each format's module, in the order in which they are tried."""
 

@@ -69,7 +69,7 @@ def by_time(survey: Survey, track: Labels, name: str, options: ReadOptions) -> S
     steps = np.diff(known)
     longest = options.max_gap or max(1.0, 3 * float(np.quantile(steps, 0.5, method="lower")))
     broken = steps > longest
-    for field in ("environment", "group"):
+    for field in ("environment", "group", "zone"):
         if field in track:
             broken |= track.columns[field][1:] != track.columns[field][:-1]
 
@@ -80,7 +80,8 @@ def by_time(survey: Survey, track: Labels, name: str, options: ReadOptions) -> S
         raise CsilocError(
             f"No sample of {name} (times {time.min():.3f} to {time.max():.3f} s) lies on the track in {track.path} "
             f"({known[0]:.3f} to {known[-1]:.3f} s, gaps over {longest:g} s excepted). If their clocks differ, add a "
-            "column `start` with the track's time at the file's first packet."
+            "column `start` with the track's time at the file's first packet. If its times are not seconds, put their "
+            "unit in the header, as in `time (ms)`."
         )
     columns = {field: track.columns[field][before] for field in FIELDS if field in track}
     columns["position"] = np.column_stack([np.interp(time, known, axis) for axis in track.columns["position"].T])

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from unicodedata import normalize
 
 import numpy as np
 
@@ -11,15 +10,16 @@ from csiloc.errors import CsilocError, listing
 from csiloc.io.files.limits import MAX_TEXT_BYTES, check_size
 from csiloc.io.files.source import Source
 from csiloc.io.formats.arrays.numpy import open_npy
-from csiloc.io.labels.columns import find_columns, parse_columns, tidy_labels
+from csiloc.io.labels.columns import find_columns, parse_columns
 from csiloc.io.options import ReadOptions
-from csiloc.io.text.delimited import open_sheet
+from csiloc.io.text.names import plain_name
 from csiloc.io.text.units import metres
+from csiloc.io.text.workbooks import open_table
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Some of the columns file, position, environment, group, array, time and start, with their line numbers."""
+    """Columns such as file, position, zone, array and time, with their line numbers."""
 
     path: Path
     columns: Mapping[str, np.ndarray]
@@ -44,12 +44,16 @@ class Labels:
 
 
 def table_path(source: Source, options: ReadOptions, setting: str) -> Path | None:
-    """The table that the setting `labels` or `track` names; by default, the data folder's own."""
+    """The table that the setting `labels`, `track` or `places` names; by default, the data folder's own."""
     given = getattr(options, setting)
     if "none" in (given, options.labels):
         return None
     if given is None:
-        return default if (default := source.path / f"{setting}.csv").is_file() else None
+        names = (f"{setting}.csv", f"{setting}.xlsx")
+        own = [file for file in source.path.glob("*") if file.name.lower() in names and not source.excludes(file.name)]
+        if len(own) > 1:
+            raise CsilocError(f"{source.path} has both {own[0].name} and {own[1].name}. Choose one with {setting}.")
+        return own[0] if own else None
     places = list(dict.fromkeys([Path(given).expanduser(), source.folder / given]))
     if found := [place for place in places if place.is_file()]:
         return found[0]
@@ -60,15 +64,15 @@ def read_labels(path: Path, options: ReadOptions) -> Labels:
     if path.suffix.lower() == ".npy":
         position = np.atleast_2d(open_npy(path).load()).astype(float) * metres(options)
         return Labels(path, {"position": position}, np.arange(len(position)))
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise CsilocError(f"{path} is a workbook. Save its sheet as CSV.")
     check_size(str(path), path.stat().st_size, MAX_TEXT_BYTES)
 
     def is_header(cells: list[str]) -> bool:
         found = find_columns(cells, options).keys()
-        return found >= set("xy") or "zone" in found or ("file" in found and len(found) > 1)
+        # A title such as "Floor,2" is no header.
+        has_zone = bool(found & {"zone", "floor"}) and not any(cell[:1].isdigit() for cell in cells)
+        return found >= set("xy") or has_zone or (bool(found & {"file", "place"}) and len(found) > 1)
 
-    with open_sheet(path, options, is_header, "the columns x and y, or file and array") as sheet:
+    with open_table(path, options, is_header, "the columns x and y, or zone, or file and array") as sheet:
         columns = find_columns(sheet.header, options, path)
         numbered = list(sheet.rows)
     if not numbered:
@@ -79,27 +83,28 @@ def read_labels(path: Path, options: ReadOptions) -> Labels:
             hint = " A decimal comma needs quotes, or semicolons between the columns." if len(cells) > width else ""
             raise CsilocError(f"{path}, line {line}, has {len(cells)} values, but the header has {width}.{hint}")
     lines, rows = zip(*numbered, strict=True)
-    values = tidy_labels(parse_columns(sheet, columns, rows, lines, options), lines, path)
+    by_column = {name: [row[place] for row in rows] for name, (place, _) in columns.items()}
     used = {place for place, _ in columns.values()}
     unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
     notes = [f"Columns of {path.name} that were not read: {listing(unused)}."] if unused else []
-    return Labels(path, values, np.array(lines), tuple(notes))
+    return Labels(path, parse_columns(sheet, columns, by_column, lines, options), np.array(lines), tuple(notes))
 
 
 def rows_by_file(labels: Labels, source: Source, files: list[Path]) -> dict[Path, Labels]:
     """Each file's rows. A file goes by any ending of its path that is unique, with or without its suffix."""
     known: dict[str, list[Path]] = {}
-    for file in files:
-        whole = PurePosixPath(normalize("NFC", file.absolute().as_posix()))
+    for file in (*files, *source.excluded):
+        whole = PurePosixPath(plain_name(file.absolute().as_posix()))
         for spelling in {*_tails(whole), *_tails(whole.with_suffix(""))}:
             known.setdefault(spelling, []).append(file)
 
     def matches(written: str) -> list[Path]:
-        path = PurePosixPath(normalize("NFC", written).replace("\\", "/"))
+        path = PurePosixPath(written.replace("\\", "/"))
         # A path from another machine shares only its end with ours.
         is_foreign = path.is_absolute() or ":" in written or ".." in path.parts
         hits = next((known[tail] for tail in _tails(path)[: None if is_foreign else 1] if tail in known), [])
-        return [file for file in hits if source.name(file) == str(path)] or hits
+        exact = [file for file in hits if source.name(file) == str(path)]
+        return exact or [file for file in hits if not source.excludes(source.name(file))] or hits[:1]
 
     written_names, inverse = np.unique(labels.columns["file"], return_inverse=True)
     rows: dict[Path, list[int]] = {}
@@ -119,7 +124,7 @@ def rows_by_file(labels: Labels, source: Source, files: list[Path]) -> dict[Path
             f"{labels.path} names files that are missing from {source.path}, or hold no data: {listing(absent)}."
         )
     if unlisted := [source.name(file) for file in files if file not in rows]:
-        raise CsilocError(f"{labels.path} has no row for {listing(unlisted)}. Add a row for each, or move them away.")
+        raise CsilocError(f"{labels.path} has no row for {listing(unlisted)}. Add a row for each, or set exclude.")
     return {file: labels.select(rows[file]) for file in files}
 
 

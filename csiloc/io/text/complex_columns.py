@@ -11,10 +11,22 @@ WORDS = {
     "db": ("db", "dbm", "logmag", "logm", "mlog"),
     "radians": ("rad", "radian", "radians"),
     "degrees": ("deg", "degree", "degrees", "°", "ang"),
-    "phase": ("phase", "angle", "arg", "pha"),
+    "phase": ("phase", "phases", "angle", "arg", "pha"),
     "real": ("re", "real"),
     "imaginary": ("im", "imag", "imaginary"),
-    "magnitude": ("mag", "magnitude", "amp", "amplitude", "abs", "lin", "linear", "linmag", "mlin"),
+    "magnitude": (
+        "mag",
+        "magnitude",
+        "magnitudes",
+        "amp",
+        "amplitude",
+        "amplitudes",
+        "abs",
+        "lin",
+        "linear",
+        "linmag",
+        "mlin",
+    ),
 }
 
 
@@ -34,6 +46,15 @@ def needed(parts: Collection[str], where: str) -> list[str]:
             f"{where} has only {' and '.join(parts)} columns: real and imaginary, or a magnitude, is needed."
         )
     return size + [part for part in ("degrees", "radians", "phase") if part in parts][:1]
+
+
+def phase_unit(phase: np.ndarray) -> str | None:
+    """'rad' or 'deg' where the values show it. Radians, even unwrapped, never step by more than a turn."""
+    turn = 2 * np.pi + 0.01  # With room for rounding.
+    if (largest := np.abs(phase[np.isfinite(phase)]).max(initial=0)) <= turn:
+        return "rad"
+    with np.errstate(invalid="ignore"):
+        return "deg" if largest <= 360 and (np.abs(np.diff(phase)) > turn).any() else None
 
 
 def combine(parts: Mapping[str, np.ndarray], where: str) -> np.ndarray:

@@ -1,49 +1,64 @@
 """Delimited text as people and spreadsheets save it: finding the header, and reading numbers."""
 
-import codecs
 import csv
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
-from unicodedata import normalize
 
 import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.io.files.source import head
 from csiloc.io.options import HERTZ, METRES, SECONDS, ReadOptions
+from csiloc.io.text.names import plain_name
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 200
+MAX_CELL_CHARACTERS = 2**26
+"""A cell may hold the list of a whole sample's values."""
+SUMMARIES = {"total", "totals", "grand total"}
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+(?:[{mark}]\d*)?") for mark, other in (".,", ",.")
 }
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 SPACES_AND_MINUS = str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " "})
-UNITS = {*METRES, *SECONDS, *HERTZ, "db", "dbm", "deg", "°", "rad"}
+UNITS = {
+    *METRES,
+    *SECONDS,
+    *HERTZ,
+    "db",
+    "dbm",
+    "deg",
+    "degrees",
+    "°",
+    "rad",
+    "radians",
+    "metres",
+    "meters",
+    "seconds",
+    "ft",
+    "feet",
+}
 
 Row = tuple[int, list[str]]
 
 
+csv.field_size_limit(MAX_CELL_CHARACTERS)
+
+
 @contextmanager
-def open_text(path: Path, options: ReadOptions, errors: str = "strict") -> Iterator[TextIO]:
-    is_utf8 = codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig")
-    fix = "Save it as UTF-8, or name its encoding with the setting encoding"
-    start = head(path, 4)
-    if is_utf8 and (start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or start.count(0) == 2):
-        raise CsilocError(f"{path} looks like UTF-16 text, not UTF-8. {fix} (utf-16).")
-    try:
-        with path.open(encoding="utf-8-sig" if is_utf8 else options.encoding, errors=errors) as file:
-            yield file
-    except UnicodeError as error:
-        raise CsilocError(f"{path} is not {options.encoding} text ({error}). {fix}, such as cp1252.") from None
+def open_text(path: Path, options: ReadOptions, errors: str = "replace") -> Iterator[TextIO]:
+    """Unicode in any of its forms, or the stated encoding. A stray byte matters only where a value is taken from it."""
+    encoding = json.detect_encoding(head(path, 4)) if options.encoding == "utf-8" else options.encoding
+    with path.open(encoding=encoding, errors=errors) as file:
+        yield file
 
 
 @dataclass
@@ -58,16 +73,21 @@ class Sheet:
 
     def numbers(self, cells: Sequence[Sequence[str]], lines: Sequence[int]) -> np.ndarray:
         """Rows of cells as floats; an empty cell is NaN."""
-        try:
-            if self.decimal != "comma":
+        if self.decimal != "comma":
+            with suppress(ValueError):
                 return np.array(cells, float)
-        except ValueError:
-            pass
-        texts = [[cell.translate(SPACES_AND_MINUS).strip() for cell in row] for row in cells]
-        marks = {_mark(text) for row in texts for text in row} - {None}
+        # Each spelling is parsed once: a table of signal strengths has millions of cells, and a hundred spellings.
+        first_lines: dict[str, int] = {}
+        for row, line in zip(reversed(cells), reversed(lines), strict=True):
+            first_lines.update(dict.fromkeys(row, line))
+        texts = {
+            cell: cell.translate(SPACES_AND_MINUS).strip() for cell in sorted(first_lines, key=first_lines.__getitem__)
+        }
+        marks = set(map(_mark, texts.values())) - {None}
         # Lists are separated by semicolons where the comma is the decimal mark.
-        marks = marks or ({","} if self.delimiter == ";" and any("," in "".join(row) for row in texts) else set())
-        return np.array([[self._number(text, marks, n) for text in row] for row, n in zip(texts, lines, strict=True)])
+        marks = marks or ({","} if self.delimiter == ";" and "," in "".join(texts) else set())
+        values = {cell: self._number(text, marks, first_lines[cell]) for cell, text in texts.items()}
+        return np.fromiter(map(values.__getitem__, chain.from_iterable(cells)), float).reshape(len(cells), -1)
 
     def _number(self, text: str, marks: set[str | None], line: int) -> float:
         if text.lower() in MISSING:
@@ -85,21 +105,6 @@ class Sheet:
             return float(plain.replace(mark or ".", "."))
         except ValueError:
             raise CsilocError(f"{self.path}, line {line}: '{text}' is not a number.") from None
-
-    def moments(self, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray | None:
-        """ISO dates and times as seconds since 1970, UTC unless they name a zone. None if the cells are not dates."""
-        if not any(re.search(r"\d[:/]\d|\d-\d+-\d|\d\.\d+\.\d{4}", cell) for cell in cells):
-            return None
-        seconds = []
-        for cell, line in zip(cells, lines, strict=True):
-            try:
-                moment = datetime.fromisoformat(cell) if cell else None
-            except ValueError:
-                raise CsilocError(
-                    f"{self.path}, line {line}: '{cell}' is neither seconds nor a time like 2024-03-01T14:30:05.25Z."
-                ) from None
-            seconds.append(np.nan if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-        return np.array(seconds)
 
 
 def _mark(text: str) -> str | None:
@@ -120,38 +125,54 @@ def open_sheet(
             for number, line in enumerate(islice(file, MAX_TITLE_LINES), 1):
                 line = line.strip(" \n\ufeff").lstrip("#!% ")
                 for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
-                    header = _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+                    header = trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
                     if is_header(header):
-                        header, rows = _with_units(header, _rows(file, delimiter, header, number))
-                        yield Sheet(path, header, rows, delimiter, options.decimal)
+                        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+                        rows = ((number + reader.line_num, row) for row in reader)
+                        yield sheet_of(path, header, rows, delimiter, options.decimal)
                         return
         except csv.Error as error:
             raise CsilocError(f"{path} is not a table: {error}.") from None
     raise CsilocError(f"{path} has no header line with {wanted}, separated by commas, semicolons or tabs.")
 
 
-def _with_units(header: list[str], rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
-    """Take a row of units under the header into it."""
+def sheet_of(path: Path, header: list[str], rows: Iterator[Row], delimiter: str, decimal: str | None) -> Sheet:
+    """A sheet without the rows that hold no data, and with a row of units taken into its header."""
+    rows = _data_rows(header, rows)
     first = list(islice(rows, 1))
     units = [cell.strip("()[]-") for _, cells in first for cell in cells]
-    if len(units) != len(header) or not any(units) or not {unit.lower() for unit in units} <= UNITS | {""}:
-        return header, chain(first, rows)
+    if len(units) != len(header) or not _are_units(units):
+        return Sheet(path, header, chain(first, rows), delimiter, decimal)
     pairs = zip(header, units, strict=True)
-    return [f"{name} ({unit})" if unit and not name.endswith((")", "]")) else name for name, unit in pairs], rows
+    named = [
+        f"{name} ({unit})" if unit.lower() in UNITS and not name.endswith((")", "]")) else name for name, unit in pairs
+    ]
+    return Sheet(path, named, rows, delimiter, decimal)
 
 
-def _rows(file: TextIO, delimiter: str, header: list[str], offset: int) -> Iterator[Row]:
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = _trimmed(row, len(header))
-        is_comment = bool(cells) and cells[0].startswith(("#", "!")) and len(_trimmed(cells)) < len(header)
-        if any(cells) and not is_comment and cells != header:
-            yield offset + reader.line_num, cells
+def _are_units(cells: list[str]) -> bool:
+    """Some known units, and otherwise words such as 'text' or 'a.u.'."""
+    known = [cell.lower() in UNITS for cell in cells if cell]
+    has_number = any(re.search(r"\d", cell) for cell in cells)
+    return not has_number and any(known) and (all(known) or sum(known) > 1)
 
 
-def _trimmed(row: list[str], keep: int = 0) -> list[str]:
+def _data_rows(header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+    for line, row in rows:
+        cells = trimmed(row, len(header))
+        if not any(cells) or cells == header or cells[0].lower().rstrip(":") in SUMMARIES:
+            continue
+        if not cells[0].startswith(("#", "!", "```")) or len(trimmed(cells)) >= len(header):
+            yield line, cells
+
+
+def trimmed(row: list[str], keep: int = 0) -> list[str]:
     """Without padding, and without the empty cells that follow the first `keep`."""
-    cells = [cell.strip() if cell.isascii() else normalize("NFC", cell).strip() for cell in row]
+    whole = "".join(row)
+    if not (whole.isascii() and whole.isprintable()):
+        cells = list(map(plain_name, row))
+    else:
+        cells = list(map(str.strip, row)) if " " in whole else list(row)
     while len(cells) > keep and not cells[-1]:
         cells.pop()
     return cells

@@ -21,7 +21,8 @@ def run(arguments: Namespace) -> None:
     from csiloc_flows.results import figure_list
 
     check_out(arguments, ERRORS)
-    localizer, survey = load_model(arguments), read_data(arguments)
+    localizer = load_model(arguments)
+    survey = read_data(arguments, localizer)
     evaluation = localizer.evaluate(survey)
     if arguments.out:
         true = {f"true_{axis}": values for axis, values in zip(AXES, survey.labels().T, strict=False)}

@@ -18,4 +18,4 @@ def run(arguments: Namespace) -> None:
 
     check_out(arguments, PREDICTIONS)
     localizer = load_model(arguments)
-    write_csv(localizer.predict(read_data(arguments)), arguments.out or sys.stdout)
+    write_csv(localizer.predict(read_data(arguments, localizer)), arguments.out or sys.stdout)

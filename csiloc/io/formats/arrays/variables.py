@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
-from csiloc.io.channels.order import ascending_index, reordered
+from csiloc.io.channels.order import sort_subcarriers
 from csiloc.io.formats.arrays.axes import arrange, plain_axes
 from csiloc.io.formats.arrays.on_disk import Stored
 from csiloc.io.options import ReadOptions
 from csiloc.io.text.units import hertz, metres
-from csiloc.survey import ROW_FIELDS, Rows, Survey
+from csiloc.survey import ROW_FIELDS, Survey
 
 Variables = Mapping[str, Callable[[], Stored]]
 """A file's arrays by name. None is opened before it is asked for."""
@@ -120,22 +120,6 @@ def rows_first(values: np.ndarray, samples: int, widths: tuple[int, ...], is_rev
         return values
     fits = values.shape[1] in widths and values.shape[0] == samples
     return values.T if not fits or (is_reversed and values.shape[1] == samples) else values
-
-
-def sort_subcarriers(
-    csi: Rows, frequency: np.ndarray | None, options: ReadOptions, notes: list[str]
-) -> tuple[Rows, np.ndarray | None]:
-    """Ascending subcarriers: by their frequencies if those are out of order, otherwise as the user states."""
-    subcarriers = csi.shape[-1]
-    if frequency is not None and frequency.shape == (subcarriers, csi.shape[1]) != (csi.shape[1], subcarriers):
-        frequency = frequency.T
-    if frequency is not None and frequency.shape[-1] == subcarriers and (np.diff(frequency) < 0).any():
-        index = np.argsort(frequency.reshape(-1, subcarriers)[0])
-        notes.append("Subcarriers were sorted by their frequencies.")
-        return reordered(csi, index), frequency[..., index]
-    if options.subcarrier_order in ("fft", "descending"):
-        notes.append(f"Subcarriers were taken to be in {options.subcarrier_order} order, as stated, and now ascend.")
-    return reordered(csi, ascending_index(options.subcarrier_order, subcarriers)), frequency
 
 
 def _variable(path: Path, variables: Variables, field: str, options: ReadOptions) -> str | None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.io.channels.joining import concatenate
+from csiloc.io.channels.order import sort_subcarriers
 from csiloc.io.channels.rows import LazyRows
 from csiloc.io.files.limits import check_channels
 from csiloc.io.files.source import Source
 from csiloc.io.formats.arrays.numpy import open_npy
-from csiloc.io.formats.arrays.variables import sort_subcarriers
 from csiloc.io.options import METRES, ReadOptions
 from csiloc.survey import Survey
 

@@ -1,0 +1,47 @@
+"""Which format a source is in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from csiloc.errors import CsilocError, listing
+from csiloc.io.files.source import Source
+from csiloc.io.formats import catalogue
+from csiloc.io.formats.protocols import Claimant, ReleaseFormat
+from csiloc.io.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A format's name, and the files that are in it; or its module, if it reads the source as a whole."""
+
+    name: str
+    files: list[Path]
+    release: ReleaseFormat | None = None
+
+
+def choose_format(source: Source, files: list[Path], options: ReadOptions) -> Choice | None:
+    if options.format:
+        module = catalogue.load(options.format)
+        if isinstance(module, ReleaseFormat) and (not isinstance(module, Claimant) or module.claims_release(source)):
+            return Choice(options.format, [], module)
+        if not isinstance(module, Claimant):
+            raise CsilocError(f"The format '{options.format}' needs `claims` and `read`, or their `_release` forms.")
+        return Choice(options.format, [file for file in files if module.claims(file)] or files) if files else None
+    for name in catalogue.names(source.path.is_dir()):
+        if isinstance(module := catalogue.load(name), ReleaseFormat) and module.claims_release(source):
+            return Choice(name, [], module)
+    found: dict[str, list[Path]] = {}
+    claimants: dict[str, Claimant | None] = {}
+    for file in files:
+        for name in catalogue.names():
+            if name not in claimants:
+                claimants[name] = module if isinstance(module := catalogue.load(name), Claimant) else None
+            if (claimant := claimants[name]) and claimant.claims(file):
+                found.setdefault(name, []).append(file)
+                break
+    if len(found) > 1:
+        kinds = [f"{name} ({listing([source.name(file) for file in own], 2)})" for name, own in found.items()]
+        raise CsilocError(
+            f"{source.path} has files of several formats: {', '.join(kinds)}. Choose one with format, or set exclude."
+        )
+    return next((Choice(name, own) for name, own in found.items()), None)

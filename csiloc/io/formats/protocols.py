@@ -1,0 +1,31 @@
+"""What a format's module defines. One module may be of several kinds."""
+
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from csiloc.io.files.source import Source
+from csiloc.io.options import ReadOptions
+from csiloc.survey import Survey
+
+
+@runtime_checkable
+class Claimant(Protocol):
+    """A format in which each file stands alone."""
+
+    def claims(self, path: Path) -> bool:
+        """Whether the file is in this format."""
+
+
+@runtime_checkable
+class FileFormat(Claimant, Protocol):
+    def read(self, path: Path, options: ReadOptions) -> Survey:
+        """One file. What was decided from its data goes in the survey's `reading`, under the option's name."""
+
+
+@runtime_checkable
+class ReleaseFormat(Protocol):
+    """A format in which several files make one data set."""
+
+    def claims_release(self, source: Source) -> bool: ...
+
+    def read_release(self, source: Source, options: ReadOptions) -> Survey: ...

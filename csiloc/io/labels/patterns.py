@@ -1,0 +1,82 @@
+"""Labels in the names of files, such as `antenna_1_3_4.csv`, by a pattern such as `antenna_{antenna}_{x}_{y}.csv`."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from csiloc.errors import CsilocError, listing
+from csiloc.io.files.source import Source
+from csiloc.io.labels.columns import tidy_labels
+from csiloc.io.labels.tables import Labels
+from csiloc.io.options import ReadOptions
+from csiloc.io.text.names import plain_name
+from csiloc.io.text.units import metres
+
+AXES = ("x", "y", "z")
+FIELDS = (*AXES, "place", "zone", "environment", "group", "array", "antenna")
+PLACEHOLDER = re.compile(r"\{(\w*)(?::([1-9]))?\}|\*")
+
+
+class NamePattern:
+    """Matches the end of a path, with or without its suffix. `{x:2}` is exactly two characters wide."""
+
+    def __init__(self, text: str) -> None:
+        self.text = plain_name(text).replace("\\", "/").removeprefix("./")
+        self.fields = list(dict.fromkeys(found[1] for found in PLACEHOLDER.finditer(self.text) if found[1]))
+        if unknown := [name for name in self.fields if name not in FIELDS]:
+            raise CsilocError(
+                f"The pattern has the field {{{unknown[0]}}}; the fields are {listing(FIELDS, 10)} and {{}}."
+            )
+        if not self.fields or set("{}") & set(PLACEHOLDER.sub("", self.text)):
+            raise CsilocError(f"The pattern '{text}' needs fields in pairs of braces, as in x{{x}}_y{{y}}.csv.")
+        if set(AXES) & set(self.fields) and not {"x", "y"} <= set(self.fields):
+            raise CsilocError(f"The pattern '{text}' needs both {{x}} and {{y}}.")
+        # A name that the shortest and the longest matches split differently is ambiguous.
+        self._readings = [re.compile(self._expression(lazy), re.IGNORECASE) for lazy in ("?", "")]
+
+    def _expression(self, lazy: str) -> str:
+        marks = "".join(mark for mark in ".," if not re.search(rf"\{{[xyz]\}}[{mark}] ?\{{", self.text))
+        number = r"(?<!\d)[+-]?\d+" + (rf"(?:[{marks}]\d+)?" if marks else "") + r"(?!\d)"
+        pieces, seen, end = [], set(), 0
+        for found in PLACEHOLDER.finditer(self.text):
+            name, width = found.groups()
+            if name in AXES:
+                value = rf"\d{{{width}}}" if width else number
+            else:
+                value = f"[^/]{{{width}}}" if width else f"[^/]{'+' if name else '*'}{lazy}"
+            field = value if not name else f"(?P={name})" if name in seen else f"(?P<{name}>{value})"
+            pieces += [re.escape(self.text[end : found.start()]), field]
+            seen.add(name)
+            end = found.end()
+        return "".join(pieces) + re.escape(self.text[end:])
+
+    def readings(self, file: Path) -> list[dict[str, str]]:
+        """The fields of this file's name: none if it does not match, and two sets if it is ambiguous."""
+        tail = plain_name("/".join(file.absolute().parts[-1 - self.text.count("/") :]))
+        for name in (tail.removesuffix(file.suffix), tail):
+            first, second = (expression.fullmatch(name) for expression in self._readings)
+            if first and second:
+                return [first.groupdict()] + [second.groupdict()] * (first.groupdict() != second.groupdict())
+        return []
+
+
+def labels_from_names(source: Source, files: list[Path], options: ReadOptions) -> Labels:
+    """A row for each file, in order."""
+    pattern = NamePattern(options.pattern or "")
+    readings = {source.name(file): pattern.readings(file) for file in files}
+    if unmatched := [name for name, found in readings.items() if not found]:
+        raise CsilocError(
+            f"The pattern {pattern.text} does not match {listing(unmatched, 4)}. Change it, or set exclude."
+        )
+    for name, found in readings.items():
+        if len(found) > 1:
+            first, second = (", ".join(f"{field} '{value}'" for field, value in one.items()) for one in found)
+            raise CsilocError(
+                f"By the pattern {pattern.text}, {name} may have {first}; or {second}. Spell out more of it."
+            )
+    columns = {field: np.array([found[0][field] for found in readings.values()]) for field in pattern.fields}
+    if axes := [np.char.replace(columns.pop(axis), ",", ".").astype(float) for axis in AXES if axis in columns]:
+        columns["position"] = np.column_stack(axes) * (options.pitch or metres(options))
+    lines = range(1, len(files) + 1)
+    return Labels(source.path, tidy_labels(columns, lines, source.path), np.array(lines))
