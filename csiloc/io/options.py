@@ -101,14 +101,17 @@ class ReadOptions(Options):
         None, description="Order of day, month and year, where dates such as 01/02/2024 leave it open."
     )
     chip: str | None = Field(None, description="Nexmon chip: 4339, 43455c0, 4358 or 4366c0.")
-    transmitter: str | None = Field(None, description="MAC address whose packets to keep, or 'any' (Nexmon, ESP32).")
+    transmitter: str | None = Field(None, description="MAC address whose packets to keep, or 'any'.")
     streams: int | None = Field(
         None, ge=1, description="Keep Wi-Fi packets with this many spatial streams. Default: the most common number."
+    )
+    bandwidth: int | None = Field(
+        None, gt=0, description="Keep Wi-Fi frames of this width in MHz. Default: the most common one."
     )
     center_frequency: float | None = Field(
         None,
         gt=0,
-        description="Centre of the channel in hertz, for files that do not record it (Intel 5300, DICHASUS).",
+        description="Centre of the channel in hertz, for files that do not record it.",
     )
     s_parameter: str | None = Field(
         None, description="VNA trace to use, or several separated by commas. Default: S21, or the only one."

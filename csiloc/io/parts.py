@@ -11,8 +11,8 @@ from csiloc.io.channels.synchronizing import join_arrays
 from csiloc.io.files.damage import naming
 from csiloc.io.formats import catalogue
 from csiloc.io.formats.choosing import Choice
-from csiloc.io.formats.protocols import FileFormat
-from csiloc.io.formats.wifi.captures import Capture, surveys
+from csiloc.io.formats.protocols import CaptureFormat
+from csiloc.io.formats.wifi.captures import read_captures
 from csiloc.io.labels.attaching import FIELDS, by_file, by_time, from_file, only_value
 from csiloc.io.labels.gathering import Labelling
 from csiloc.io.labels.tables import Labels
@@ -76,17 +76,14 @@ def _with_antennas(parts: Files, antennas: Mapping[str, str], visits: Mapping[st
 
 def _read(format: str, files: list[Path], spool: Spool, options: ReadOptions) -> Mapping[Path, Survey]:
     module = catalogue.load(format)
-    parts, captures = {}, {}
+    if isinstance(module, CaptureFormat):
+        return read_captures(module, files, spool, options)
+    parts = {}
     for file in progress(files, "Reading"):
         with naming(file):
-            if not isinstance(module, FileFormat):
-                capture = captures[file] = Capture(module.decode, spool, options)
-                module.scan(file, options, capture)
-                capture.finish(file)
-                continue
             part = module.read(file, options)
             # Many small files would otherwise add up in memory.
             if len(files) > 1 and part.csi is not None and is_small(part.csi):
                 part = replace(part, csi=spool.add(part.csi[:]))
             parts[file] = part
-    return surveys(captures) if captures else parts
+    return parts

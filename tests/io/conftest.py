@@ -66,6 +66,12 @@ class Make:
         return f"CSI_DATA,AP,{sender},-70,11,0,0,0,0,0,0,0,0,0,-93,0,6,0,5,0,101,0,0,{time:.4f},128,[{numbers} ]\n"
 
     @staticmethod
+    def espcsi(values, time, sender="1a:00:00:00:00:00", rssi=-55):
+        numbers = ",".join(f"{value.imag:.0f},{value.real:.0f}" for value in np.fft.ifftshift(values))
+        ticks = (round(time * 1e6) + 2**31) % 2**32 - 2**31
+        return f'CSI_DATA,7,{sender},{rssi},11,0,0,0,0,0,0,0,0,0,-93,0,6,0,{ticks},0,67,0,128,1,"[{numbers}]"\n'
+
+    @staticmethod
     def mat73(path, arrays):
         with h5py.File(path, "w", userblock_size=512) as file:
             for name, values in arrays.items():

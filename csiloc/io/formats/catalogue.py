@@ -14,7 +14,8 @@ from csiloc.errors import CsilocError
 BUILT_IN = {
     **{name: f"datasets.{name}" for name in ("ctw", "uci", "mamimo", "dichasus")},
     **{name: f"arrays.{name}" for name in ("numpy", "hdf5", "matlab")},
-    **{name: f"wifi.{name}" for name in ("intel", "atheros", "nexmon", "esp32")},
+    **{name: f"wifi.{name}" for name in ("nexmon", "picoscenes", "feitcsi", "atheros", "intel", "esp32")},
+    "jsonl": "wifi.scan_lines",
     "touchstone": "vna.touchstone",
     "vna": "vna.exports",
     "table": "tables.table",

@@ -1,66 +1,97 @@
-"""Logs of the Atheros CSI Tool, in either byte order."""
+"""Logs of the Atheros CSI Tool (Xie, Li and Li, 2015), in either byte order."""
 
-from functools import cache, partial
+import re
+from functools import cache
+from math import nan
 from pathlib import Path
 from struct import Struct
 
 import numpy as np
 
-from csiloc.errors import CsilocError, require
 from csiloc.io.files.source import head
-from csiloc.io.formats.wifi.captures import Capture, Kind, MicrosecondClock, records
+from csiloc.io.formats.wifi.framing import Framing
+from csiloc.io.formats.wifi.ofdm import HT, bonded_center
+from csiloc.io.formats.wifi.packets import Kind, RecordParser, as_complex, stacked
 from csiloc.io.options import ReadOptions
 
-HEADERS = {"little": Struct("<HQHHB3xBBBB3xH"), "big": Struct(">HQHHB3xBBBB3xH")}
-"""Length, time, length of the channels, centre in MHz, error, tones, receive antennas, streams, RSSI, payload."""
-HEADER_SIZE = 27
-TONES = {56: (*range(-28, 0), *range(1, 29)), 114: (*range(-58, -1), *range(2, 59))}
+HEADERS = [Struct(order + "HQHHB3xBBBb3xH") for order in "<>"]
+"""Length, time, length of the channels, frequency in MHz, error, tones, receive antennas, streams, RSSI, payload."""
+HEADER_SIZE = HEADERS[0].size
+WIDTHS = {56: 20, 114: 40}
+NOISE_FLOOR = -95
+"""ath9k counts RSSI from the noise floor, which the log lacks. This is the driver's default, in dBm."""
+NO_RSSI = -128
+
+
+def _fields(record: bytes) -> tuple[int, ...] | None:
+    """The header, in the byte order in which its lengths add up."""
+    for header in HEADERS:
+        length, _, size, frequency, *_, payload = fields = header.unpack_from(record)
+        if length == HEADER_SIZE - 2 + size + payload and 2300 <= frequency <= 6200:
+            return fields
+    return None
+
+
+FRAMING = Framing(
+    HEADER_SIZE, lambda header: fields[0] + 2 if (fields := _fields(header)) else 0, re.compile(rb"[8r][\1-\3]{2}"), 18
+)
+
+
+def recognizes(start: bytes) -> bool:
+    return any(FRAMING.size_at(start, offset) for offset in (0, 1))
 
 
 def claims(path: Path) -> bool:
-    return path.suffix.lower() in (".dat", ".bin", ".log", "") and _framing(path) is not None
+    return recognizes(head(path, HEADER_SIZE + 1))
 
 
-def scan(path: Path, options: ReadOptions, capture: Capture) -> None:
-    require("csiread", "wifi")
-    if (framing := _framing(path)) is None:
-        raise CsilocError(f"{path} does not start with a record of the Atheros CSI Tool.")
-    start, endian = framing
-    clock = MicrosecondClock()
-    with path.open("rb") as file:
-        file.seek(start)
-        for number, record in records(file, HEADER_SIZE, partial(_size, endian), capture):
-            _, ticks, size, center, error, tones, receivers, streams, rssi, _ = HEADERS[endian].unpack_from(record)
-            fits = tones in TONES and 0 < receivers <= 3 and 0 < streams <= 3
-            if error or not fits or 8 * size < 20 * tones * receivers * streams:
-                capture.skip(number, "with a PHY error" if error else "without a channel")
-            else:
-                kind = _kind(tones, receivers, streams, center, endian)
-                capture.add(number, kind, record[2 : HEADER_SIZE + size], clock(ticks), rssi)
+class Parser(RecordParser):
+    framing = FRAMING
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        super().__init__(name, options)
+        self._start: bytes | None = b""
+
+    def feed(self, data: bytes, is_last: bool = False) -> None:
+        if self._start is not None:
+            self._start += data
+            if len(self._start) <= HEADER_SIZE and not is_last:
+                return
+            # Some versions of the logger write a byte for the byte order first.
+            data, self._start = self._start[0 if FRAMING.size_at(self._start, 0) else 1 :], None
+        super().feed(data, is_last)
+
+    def parse(self, number: int, record: bytes) -> None:
+        _, ticks, size, frequency, error, tones, receivers, streams, rssi, _ = _fields(record) or ()
+        needed = channel_bytes(tones * receivers * streams)
+        if error or tones not in WIDTHS or not (0 < receivers <= 3 and 0 < streams <= 3) or size < needed:
+            return self.skip(number, "with a PHY error" if error else "without a channel")
+        kind = _kind(receivers, streams, WIDTHS[tones], frequency * 1e6, self.options.center_frequency)
+        if kind.center is None:
+            self.notes.add(f"The 40 MHz channel's centre is 10 MHz above or below the logged {frequency} MHz.")
+        level = nan if rssi == NO_RSSI else rssi + NOISE_FLOOR
+        return self.add(number, kind, record[HEADER_SIZE : HEADER_SIZE + needed], self.clock(ticks), level)
+
+    def decode(self, kind: Kind, records: list[bytes]) -> np.ndarray:
+        return unpack(kind, records)
 
 
-def decode(kind: Kind, packets: list[bytes]) -> np.ndarray:
-    shape = len(kind.receivers), kind.streams
-    reader = require("csiread", "wifi").Atheros(None, *shape, tones=len(kind.tones), if_report=False)
-    channels = np.empty((len(packets), len(kind.tones), *shape), np.complex64)
-    for row, packet in zip(channels, packets, strict=True):
-        reader.pmsg(packet + bytes(2), kind.detail)  # It reads whole 16-bit words.
-        row[...] = reader.csi[0]
-    return channels.reshape(len(packets), len(kind.tones), -1).swapaxes(1, 2)
+def channel_bytes(values: int) -> int:
+    return values * 20 // 8
 
 
-def _framing(path: Path) -> tuple[int, str] | None:
-    """Where the records start, and their byte order. Some versions of the logger write a byte before them."""
-    data = head(path, HEADER_SIZE + 1).ljust(HEADER_SIZE + 1, b"\0")
-    choices = [(start, endian) for start in (0, 1) for endian in HEADERS]
-    return next(((at, endian) for at, endian in choices if _size(endian, data[at : at + HEADER_SIZE], True)), None)
-
-
-def _size(endian: str, header: bytes, strict: bool) -> int:
-    length, _, size, center, *_, payload = HEADERS[endian].unpack(header)
-    return length + 2 if length == HEADER_SIZE - 2 + size + payload and 2300 <= center <= 6200 else 0
+def unpack(kind: Kind, payloads: list[bytes]) -> np.ndarray:
+    """Signed 10-bit numbers by subcarrier, antenna, and imaginary and real part."""
+    antennas, tones = kind.shape
+    bit = 20 * (np.arange(tones) * antennas + np.arange(antennas)[:, None])
+    bit = (bit[..., None] + [10, 0]).ravel()
+    data = stacked(payloads).astype(np.uint16)
+    words = (data[:, bit // 8] | data[:, bit // 8 + 1] << 8) << (6 - bit % 8).astype(np.uint16)
+    return as_complex(words.astype(np.int16) >> 6).reshape(-1, antennas, tones)
 
 
 @cache
-def _kind(tones: int, receivers: int, streams: int, center: int, endian: str) -> Kind:
-    return Kind(tuple(range(receivers)), streams, TONES[tones], center * 1e6, detail=endian)
+def _kind(receivers: int, streams: int, width: int, primary: float, stated: float | None) -> Kind:
+    """The driver logs the primary channel, which is only half of a 40 MHz one."""
+    center = primary if width == 20 else stated or bonded_center(primary)
+    return Kind(tuple(range(receivers)), streams, width, HT[width].tones, center, detail=primary)

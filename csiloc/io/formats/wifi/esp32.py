@@ -1,74 +1,208 @@
-"""Logs of the ESP32 CSI Tool. The channel is the legacy training field, which every packet has."""
+"""Logs of an ESP32: those of the ESP32 CSI Tool (Hernandez and Bulut, 2020), and of Espressif's esp-csi examples.
+
+A packet is a line of columns and a list of imaginary and real parts. The places of the subcarriers are from ESP-IDF's
+Wi-Fi guide and, for the C5 and C6, from the subcarrier table of esp-csi's radar component.
+"""
 
 import re
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from csiloc.errors import require
-from csiloc.io.files.source import text_head
-from csiloc.io.formats.wifi.captures import CUT_OFF, DAMAGED, Capture, Kind, channel_center
+from csiloc.io.files.source import head
+from csiloc.io.formats.wifi.esp32_clock import Clock, Stamps
+from csiloc.io.formats.wifi.framing import CUT_OFF, DAMAGED, Lines
+from csiloc.io.formats.wifi.ofdm import HE, HT, LEGACY, Plan, bonded_center, channel_center
+from csiloc.io.formats.wifi.packets import Kind, PacketParser, as_complex
 from csiloc.io.options import ReadOptions
-from csiloc.io.text.delimited import SUFFIXES, open_text
 
-MARK = "CSI_DATA"
-LINE = re.compile(
-    r"CSI_DATA,\w+,(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}(?:,-?\d{1,18}){20},\d+(?:\.\d+)?,\d+,\[([-\d ]*)\]"
+MARK = b"CSI_DATA"
+SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", ".csi", ".cap", ".out", "")
+IGNORED = b'\0"\xa0\xc2'
+"""A log is ASCII, so without its zeros any encoding reads alike. Spreadsheets add the quotes and no-break spaces."""
+ADDRESS = re.compile(rb"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
+SECONDS = re.compile(rb"\d{1,12}(?:\.\d{1,18})?(?:[eE][+-]?\d\d?)?")
+VALUES = re.compile(rb" *+(?:-?\d{1,5}+(?: ++|$))*+")
+HEADER = re.compile(rb"\btype,.*\bmac,.*(?=,(?:csi_)?data\b)")
+COLOURS = re.compile(rb"\x1b\[[\d;]*m")
+
+_RADIO = (
+    "mac rssi rate sig_mode mcs bandwidth smoothing not_sounding aggregation stbc fec_coding sgi noise_floor "
+    "ampdu_cnt channel secondary_channel local_timestamp ant sig_len rx_state"
 )
-VALUES = re.compile(r"(?:-?\d{1,3} )*")
-SENDER, RSSI, CHANNEL, SECONDARY, TIME, LENGTH = 2, 3, 16, 17, 23, 24
-TONES = tuple(range(-32, 32))
-NULLS = tuple(tone for tone in TONES if abs(tone) > 26 or tone in (0, 1))
-"""Guard bins and DC; and tone 1, on which the chip's invalid first word falls in a 20 MHz channel."""
+KNOWN_COLUMNS = (
+    f"type role {_RADIO} real_time_set real_timestamp len",  # The ESP32 CSI Tool
+    f"type id {_RADIO} len first_word",  # esp-csi
+    "type id mac rssi rate noise_floor fft_gain agc_gain channel local_timestamp sig_len rx_state len first_word",
+    f"type id timestamp target_id target {_RADIO} len first_word",  # esp-csi's radar console
+    f"type id timestamp target_id target {_RADIO} agc_gain fft_gain len first_word",
+)
+
+
+class _Columns(NamedTuple):
+    """Where a line has what. The C5 and C6 print no secondary channel."""
+
+    mac: int
+    rssi: int
+    channel: int
+    local_timestamp: int
+    len: int
+    secondary_channel: int | None
+    real_timestamp: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Field:
+    """The training field at the start of a list: its frame's width in MHz, its tones, and those with a channel."""
+
+    width: int
+    tones: tuple[int, ...]
+    filled: Plan
+
+
+def _span(first: int, last: int, step: int = 1) -> tuple[int, ...]:
+    return tuple(range(first, last + 1, step))
+
+
+# On the older chips the invalid first word falls on tone 1, and on the C5 on the two lowest tones.
+CLASSIC = _Field(20, _span(-32, 31), LEGACY._replace(tones=tuple(tone for tone in LEGACY.tones if tone != 1)))
+RADAR = _Field(20, LEGACY.tones, CLASSIC.filled)
+RADAR_LENGTHS = (104, 216, 328, 332, 552, 560)
+"""The radar console drops the null tones and sorts the others."""
+NEWER = {
+    52: _Field(20, (*_span(-26, -2, 2), *_span(2, 26, 2)), LEGACY),
+    106: _Field(20, _span(-26, 26), LEGACY._replace(tones=LEGACY.tones[2:])),
+    114: _Field(20, _span(-28, 28), HT[20]._replace(tones=HT[20].tones[2:])),
+    234: _Field(40, _span(-58, 58), HT[40]._replace(tones=HT[40].tones[2:])),
+    490: _Field(20, _span(-122, 122), HE[20]._replace(tones=HE[20].tones[2:])),
+    128: _Field(20, _span(-32, 31), LEGACY),
+    256: _Field(40, _span(-64, 63), HT[40]),
+    512: _Field(20, _span(-128, 127), HE[20]),
+}
+"""The C5's and then the C6's fields, by their number of values. All ascend."""
+
+
+def recognizes(start: bytes) -> bool:
+    return MARK in start.translate(None, IGNORED)
 
 
 def claims(path: Path) -> bool:
-    return MARK in text_head(path, (*SUFFIXES, ".log"))
+    return path.suffix.lower() in SUFFIXES and recognizes(head(path, 2**16))
 
 
-def scan(path: Path, options: ReadOptions, capture: Capture) -> None:
-    require("csiread", "wifi")
-    capture.unit = "lines"
-    # A serial line garbles bytes; such lines are counted like any other damage.
-    with open_text(path, options, errors="replace") as file:
-        for number, line in enumerate(map(_as_logged, file), 1):
-            if (start := line.rfind(MARK + ",")) < 0 or line.lower().lstrip().startswith("type"):
-                continue
-            found = LINE.match(line, start)
-            if not found:
-                capture.skip(number, DAMAGED if "]" in line else CUT_OFF)
-                continue
-            fields, values = found[0].split(",")[:-1], found[1].split()
-            legacy = " ".join(values[: 2 * len(TONES)]) + " "
-            complete = len(values) >= 2 * len(TONES) and len(values) in (2 * len(TONES), int(fields[LENGTH]))
-            if not complete or not VALUES.fullmatch(legacy):
-                capture.skip(number, f"with {len(values)} values" if not complete else DAMAGED)
-                continue
-            record = ",".join([*fields, f"[{legacy}]\n"]), fields[SECONDARY] == "0"
-            kind = _kind(int(fields[CHANNEL]))
-            capture.add(number, kind, record, float(fields[TIME]), int(fields[RSSI]), fields[SENDER].lower())
+class Parser(PacketParser):
+    unit = "lines"
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        super().__init__(name, options)
+        self._lines, self._clock = Lines(self.losses), Clock()
+        self._columns = {len(names.split()): _columns(names.split()) for names in KNOWN_COLUMNS}
+
+    def feed(self, data: bytes, is_last: bool = False) -> None:
+        packets = []
+        for number, line in self._lines.split(data.translate(None, IGNORED), is_last):
+            line = _as_logged(line)
+            if line.count(MARK + b",") > 1:
+                self.skip(number, CUT_OFF)
+            if (start := line.rfind(MARK + b",")) < 0 or b",mac," in line:
+                self._learn_columns(line)
+            elif isinstance(packet := self._parse(line, start), str):
+                self.skip(number, packet)
+            else:
+                packets.append((number, *packet))
+        times = self._clock.times([stamps for *_, stamps in packets])
+        for (number, kind, values, rssi, sender, _), time in zip(packets, times, strict=True):
+            self.add(number, kind, values, time, rssi, sender)
+        self.notes |= self._clock.notes
+
+    def decode(self, kind: Kind, records: list[np.ndarray]) -> np.ndarray:
+        values = np.array(records)
+        # Early firmware prints signed bytes as 0 to 255. A channel always has negative parts otherwise.
+        is_unsigned = (values.min(1, keepdims=True) >= 0) & (values.max(1, keepdims=True) <= 255)
+        values = np.where(is_unsigned, values.astype(np.int8), values)
+        return as_complex(values.reshape(len(values), -1, 2)[..., ::-1]).reshape(len(values), 1, -1)
+
+    def _learn_columns(self, line: bytes) -> None:
+        """People add columns to the firmware. A header serves the lines that are as long as it is."""
+        if found := HEADER.search(line.lower()):
+            names = found[0].decode("ascii", "replace").split(",")
+            self._columns[len(names)] = _columns(names) or self._columns.get(len(names))
+
+    def _parse(self, line: bytes, start: int) -> tuple[Kind, np.ndarray, int, str, Stamps] | str:
+        """A packet, or why the line has none."""
+        columns, _, rest = line[start:].partition(b",[")
+        listed, closed, after = rest.partition(b"]")
+        cells = columns.split(b",")
+        if not closed:
+            is_encoded = len(cells[-1]) > 100 and cells[-1].rstrip(b"=").replace(b"/", b"").replace(b"+", b"").isalnum()
+            return "with their values in base64, not as a list" if is_encoded else DAMAGED if b"]" in line else CUT_OFF
+        if not (place := self._columns.get(len(cells))):
+            return f"with {len(cells)} columns before their values, which no header names"
+        printed = None if place.real_timestamp is None else cells[place.real_timestamp]
+        sender, listed = cells[place.mac].lower(), listed.replace(b",", b" ")
+        try:
+            rssi, channel, counter, length = (int(cells[column]) for column in place[1:5])
+            secondary = None if place.secondary_channel is None else int(cells[place.secondary_channel])
+        except ValueError:
+            return DAMAGED
+        is_timed = printed is None or SECONDS.fullmatch(printed)
+        if not (is_timed and 0 < channel < 256 and ADDRESS.fullmatch(sender) and VALUES.fullmatch(listed)):
+            return DAMAGED
+        values = np.fromstring(listed, np.int32, sep=" ")
+        # The CSI Tool may print the legacy field alone.
+        is_whole = len(values) == length or (len(values) == 128 and printed is not None)
+        if not (found := _first_field(values, secondary) if is_whole else None):
+            return f"with {len(values)} values"
+        kind = _kind(found[0], channel, self.options.center_frequency)
+        if kind.center is None:
+            self.notes.add(f"The 40 MHz channel's centre is 10 MHz above or below the logged channel {channel}.")
+        stamps = Stamps(counter, printed, after + b" " + line[: line.find(MARK)])
+        return kind, found[1], (rssi + 128) % 256 - 128, sender.decode(), stamps
 
 
-def decode(kind: Kind, packets: list[tuple[str, bool]]) -> np.ndarray:
-    reader = require("csiread", "wifi").ESP32(None, if_report=False)
-    channels = np.empty((len(packets), 1, len(TONES)), np.complex64)
-    for row, (line, is_fft_order) in zip(channels, packets, strict=True):
-        reader.pmsg(line)
-        # The field ascends if there is a secondary channel, and is in FFT order if there is none.
-        row[0] = np.fft.fftshift(reader.csi[0]) if is_fft_order else reader.csi[0]
-    return channels
+def _columns(names: list[str]) -> _Columns | None:
+    places = [names.index(name) if name in names else None for name in _Columns._fields]
+    return None if None in places[:5] else _Columns._make(places)
 
 
-def _as_logged(line: str) -> str:
-    """Without the quotes, separator and decimal mark that a spreadsheet saves it with."""
-    line = line.replace('"', "")
-    for separator in ";\t":
-        if MARK + separator in line:
-            line = line.replace(",", ".").replace(separator, ",")
-    return line.replace(", ", ",")
+def _first_field(values: np.ndarray, secondary: int | None) -> tuple[_Field, np.ndarray] | None:
+    """The field that every such packet starts with, and its values in ascending order."""
+    count = len(values)
+    if secondary is not None:
+        if count in RADAR_LENGTHS:
+            return RADAR, values[:104]
+        # The legacy field ascends if there is a secondary channel, and is in FFT order if there is none.
+        legacy = values[:128] if secondary else np.concatenate([values[64:128], values[:64]])
+        return (CLASSIC, legacy) if count >= 128 else None
+    # With STBC a second field follows. On the C6 that looks like one wider field, but for the guard tones between.
+    middle = count // 2
+    if count in (228, 468) or (count in (256, 512) and not values[middle - 6 : middle + 8].any()):
+        return NEWER[middle], values[:middle]
+    if count == 106 and not (values[1:104:2] >> 4).any() and np.ptp(values[:104:2]) > 127:
+        # The C5 can give every other tone in 12 bits, of which older examples print the bytes.
+        return NEWER[52], (values[1:104:2] << 28 >> 20) | values[:104:2] & 255
+    return (NEWER[count], values) if count in NEWER else None
+
+
+def _as_logged(line: bytes) -> bytes:
+    """Without a terminal's colours, or the separator, padding and decimal mark that a spreadsheet saves it with."""
+    if b"\x1b" in line:
+        line = COLOURS.sub(b"", line)
+    for separator in (b";", b"\t", b"|"):
+        if line.count(separator) > 10:
+            columns, bracket, rest = line.partition(b"[")
+            listed, closing, after = rest.partition(b"]")
+            line = columns.replace(b",", b".") + bracket + listed + closing + after.replace(b",", b".")
+            line = line.replace(separator, b",")
+    return re.sub(rb" *, *", b",", line) if b", " in line or b" ," in line else line
 
 
 @cache
-def _kind(channel: int) -> Kind:
-    return Kind((0,), 1, TONES, channel_center(channel), NULLS)
+def _kind(field: _Field, channel: int, stated: float | None) -> Kind:
+    primary = channel_center(channel)
+    center = primary if field.width == 20 else stated or bonded_center(primary)
+    nulls = tuple(sorted({*field.tones} - {*field.filled.tones}))
+    return Kind((0,), 1, field.width, field.tones, center, nulls, field.filled.spacing, channel)
