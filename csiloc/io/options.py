@@ -114,7 +114,9 @@ class ReadOptions(Options):
         description="Centre of the channel in hertz, for files that do not record it.",
     )
     s_parameter: str | None = Field(
-        None, description="VNA trace to use, or several separated by commas. Default: S21, or the only one."
+        None,
+        description="VNA trace to use, or several separated by commas. Default: S21; or all, if there is one or "
+        "they are not S-parameters.",
     )
     max_gap: float | None = Field(
         None,

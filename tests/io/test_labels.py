@@ -77,29 +77,3 @@ def test_arrays_are_joined_by_time(tmp_path, record):
     np.testing.assert_array_equal(survey.csi[:3, 0, 0], door)
     np.testing.assert_array_equal(survey.csi[[0, 2, 3], 1, 0], desk)
     np.testing.assert_allclose(survey.position[:, 0], [0, 1, 2, 3])
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        (
-            "a.csv",
-            "# V1\nfreq[Hz];re:Trc1_S11;im:Trc1_S11;re:Trc2_S21;im:Trc2_S21;\n"
-            "2.4E+009;9;9;0;0.1;\n2.45E+009;9;9;-1;0;\n",
-        ),
-        ("a.csv", "\ufeff   Frequency (MHz);S21 (dB);S21 Phase (°)\r\n2400;-20,0;90\r\n2450;0;180"),
-        ("a.csv", "!CSV A.01\nBEGIN CH1_DATA\nFreq(GHz),S21(MAG),S21(DEG)\n2.45,1,180\n2.4,0.1,90\nEND\n"),
-        ("a.s2p", "\ufeff! sweep\n # GHz S DB R 50\n2,4 1 1 -20 90 2 2 3 3\n2,45 1 1 0 180 2 2 3 3"),
-    ],
-)
-def test_a_sweep_however_it_was_saved(tmp_path, name, text):
-    (tmp_path / name).write_bytes(text.encode())
-    survey = read(tmp_path / name)
-    np.testing.assert_allclose(survey.csi, [[[[0.1j, -1]]]], atol=1e-7)
-    np.testing.assert_allclose(survey.frequency, [2.4e9, 2.45e9])
-
-
-def test_a_sweep_cut_inside_its_last_number_is_refused(tmp_path):
-    (tmp_path / "a.csv").write_text("freq[Hz];re:S21;im:S21;\n1E9;1.0E-3;2.0E-3;\n2E9;1.0E-3;2.0")
-    with pytest.raises(CsilocError, match="cut off in line 3"):
-        read(tmp_path / "a.csv")

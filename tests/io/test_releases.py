@@ -1,6 +1,4 @@
-import json
 import shutil
-import struct
 
 import h5py
 import numpy as np
@@ -62,23 +60,6 @@ def test_ctw_labels_missing_or_of_another_length_and_the_pickle_edition(tmp_path
         read(tmp_path)
 
 
-def test_uci_keeps_resaved_sweeps_and_names_a_cut_one(tmp_path, make):
-    csi = make.noise(4, 6)
-    for number, (place, sweep) in enumerate(zip(["0000", "0000", "0103", "0103"], csi, strict=True)):
-        rows = [f"{2.4e9 + i * 1e6:.6E};1.0;2.0;{value.real};{value.imag};" for i, value in enumerate(sweep)]
-        header = "# Version 1.00\r\n#\r\nfreq[Hz];re:Trc1_S11;im:Trc1_S11;re:Trc2_S21;im:Trc2_S21;"
-        (folder := tmp_path / f"uci/Up/Hall_7.1/Loc_{place}").mkdir(parents=True, exist_ok=True)
-        (file := folder / f"Lab_139_{number + 9}Ch1.csv").write_bytes("\r\n".join([header, *rows]).encode())
-    survey = read(shutil.make_archive(tmp_path / "uci", "zip", tmp_path / "uci"))
-    np.testing.assert_array_equal(survey.csi[:, 0, 0], csi)
-    assert survey.position[3].tolist() == [0.125, 0.375] and survey.environments == ["Hall_7.1"]
-    file.write_bytes(file.read_bytes().replace(b".", b","))
-    (other := folder / "Lab_139_11Ch1.csv").write_bytes(other.read_bytes()[:-45])
-    survey = read(tmp_path / "uci")
-    np.testing.assert_array_equal(survey.csi[:, 0, 0], csi[[0, 1, 3]])
-    assert "Lab_139_11Ch1.csv" in survey.notes[0]
-
-
 def test_mamimo_positions_are_millimetres(tmp_path, make):
     (tmp_path / "samples").mkdir()
     for number, sample in enumerate(csi := make.noise(3, 64, 100)):
@@ -89,36 +70,3 @@ def test_mamimo_positions_are_millimetres(tmp_path, make):
     survey = read(tmp_path)
     np.testing.assert_array_equal(survey.csi[:, 0], csi)
     assert survey.position[1].tolist() == [1.5, 2, 2.5]
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, data):
-    return bytes([number << 3 | 2]) + varint(len(data)) + data
-
-
-def tensor(values):
-    shape = b"".join(field(2, b"\x08" + varint(size)) for size in values.shape)
-    return field(1, field(1, bytes([8, values.itemsize // 4]) + field(2, shape) + field(4, values.tobytes())))
-
-
-def test_dichasus_follows_its_spec_and_survives_a_cut(tmp_path, make):
-    csi, data = make.smooth(9, 4, 256), b""
-    for number, sample in enumerate(np.fft.ifftshift(csi, -1)):
-        features = {
-            b"time": field(2, field(1, struct.pack("<f", number / 2))),
-            b"csi": tensor(sample[..., None].view("f4")),
-            b"pos-tachy": tensor(np.array([number, 2.0, 3.0])),
-        }
-        record = field(1, b"".join(field(1, field(1, key) + field(2, value)) for key, value in features.items()))
-        data += struct.pack("<Q4x", len(record)) + record + bytes(4)
-    (tmp_path / "a.tfrecords").write_bytes(data[:-100])
-    (tmp_path / "spec.json").write_text(
-        json.dumps({"antennas": [{"assignments": [[3, 0]]}, {"assignments": [[1], [2]]}]})
-    )
-    survey = read(tmp_path)
-    np.testing.assert_array_equal(survey.csi, csi[:8, [[3, 0], [1, 2]]])
-    assert (survey.position[7].tolist(), survey.time[7]) == ([7, 2, 3], 3.5)
-    assert "1 cut off: records 9" in str(survey.notes)

@@ -1,20 +1,19 @@
-"""DICHASUS: TFRecord files of `tf.train.Example`, read without TensorFlow."""
+"""DICHASUS (Euchner et al., 2021): TFRecord files, read and calibrated as its publishers' loader does."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
-from math import prod
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
 from csiloc.io.channels.joining import concatenate
-from csiloc.io.channels.order import in_ascending_order
+from csiloc.io.channels.order import ascending_index
 from csiloc.io.channels.rows import LazyRows
-from csiloc.io.files.limits import MAX_SAMPLE_VALUES, check_channels
+from csiloc.io.files.limits import check_channels
 from csiloc.io.files.source import Source
+from csiloc.io.labels.attaching import from_file
 from csiloc.io.options import ReadOptions
 from csiloc.io.text.units import metres
 from csiloc.parallel import progress
@@ -22,20 +21,13 @@ from csiloc.survey import Survey
 
 SUFFIXES = (".tfrecords", ".tfrecord")
 POSITIONS = ("pos-tachy", "pos-lidar")
-TENSOR_TYPES: dict[int, np.dtype] = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
-LENGTH_BYTES, CHECKSUM_BYTES = 8, 4
+OFFSETS = "reftx-offsets-{}.json"
 
 
-class _Values(NamedTuple):
-    """Where a feature's numbers lie in the file."""
-
-    offset: int
+class _Record(NamedTuple):
+    place: range
     shape: tuple[int, ...]
-    dtype: np.dtype
-
-    def read(self, file: BinaryIO) -> np.ndarray:
-        file.seek(self.offset)
-        return np.frombuffer(file.read(prod(self.shape) * self.dtype.itemsize), self.dtype).reshape(self.shape)
+    small: dict[str, np.ndarray]
 
 
 def claims_release(source: Source) -> bool:
@@ -44,33 +36,41 @@ def claims_release(source: Source) -> bool:
 
 def read_release(source: Source, options: ReadOptions) -> Survey:
     files = [file for file in source.files if file.suffix.lower() in SUFFIXES] or source.files
-    survey = concatenate({source.name(file): _read_file(file, source, options) for file in files})
-    return in_ascending_order(replace(survey, simulated=source.simulated), options.subcarrier_order, str(source.path))
+    parts = {source.name(file): _read_file(file, source, options) for file in files}
+    survey = concatenate({name: from_file(part, name) for name, part in parts.items()})
+    return replace(survey, simulated=source.simulated)
 
 
 def _read_file(path: Path, source: Source, options: ReadOptions) -> Survey:
-    first, offsets, columns, notes = _index(path, options)
-    channels, subcarriers, _ = first.shape
-    spec_file = next(
-        (file for folder in (path.parent, source.folder) if (file := folder / "spec.json").is_file()), None
-    )
+    # Every read asks this format whether the files are its own, and should not pay for protobuf.
+    from csiloc.io.formats.datasets.tfrecords import features
+
+    records, columns, notes = _index(path, options)
+    channels, subcarriers, _ = records[0].shape
+    spec_file = _beside(path, source, "spec.json")
     spec = json.loads(spec_file.read_bytes()) if spec_file else {}
     arrays = _assignments(spec, channels, spec_file, notes)
-    shape, path = (len(offsets), *arrays.shape, subcarriers), path.absolute()
+    order = "fft" if options.subcarrier_order == "auto" else options.subcarrier_order
+    notes.append(f"Subcarrier order in the file: {order}.")
+    ascending = ascending_index(order, subcarriers)
+    calibration = _calibration(path, source, channels, subcarriers, notes)
+    shape, path = (len(records), *arrays.shape, subcarriers), path.absolute()
     check_channels(str(path), shape, 8)
+    places = [record.place for record in records]
 
     def fetch(start: int, stop: int) -> np.ndarray:
-        block = np.empty((stop - start, *shape[1:], 2), np.float32)
+        block = np.empty((stop - start, *shape[1:]), np.complex64)
         with path.open("rb") as file:
-            for row, offset in zip(block, offsets[start:stop], strict=True):
-                row[...] = first._replace(offset=offset).read(file)[arrays]
-        return block.view(np.complex64)[..., 0]
+            for row, place in zip(block, places[start:stop], strict=True):
+                file.seek(place.start)
+                parts = features(file.read(len(place)), ("csi",))["csi"].astype(np.float32, copy=False)
+                row[...] = parts.view(np.complex64)[arrays, :, 0].take(ascending, -1)
+        return block if calibration is None else block * calibration[arrays]
 
     frequency = None
     if isinstance(bandwidth := spec.get("bandwidth"), int | float):
-        frequency = (options.center_frequency or 0) + bandwidth / subcarriers * (
-            np.arange(subcarriers) - subcarriers // 2
-        )
+        tones = np.arange(subcarriers) - subcarriers // 2
+        frequency = (options.center_frequency or 0) + bandwidth / subcarriers * tones
     snr = columns.get("snr")
     return Survey(
         LazyRows(shape, np.complex64, fetch),
@@ -80,6 +80,29 @@ def _read_file(path: Path, source: Source, options: ReadOptions) -> Survey:
         extra={"snr": snr[:, arrays.ravel()]} if snr is not None and snr.shape[1:] == (channels,) else {},
         notes=tuple(notes),
     )
+
+
+def _beside(path: Path, source: Source, name: str) -> Path | None:
+    return next((file for folder in (path.parent, source.folder) if (file := folder / name).is_file()), None)
+
+
+def _calibration(path: Path, source: Source, channels: int, subcarriers: int, notes: list[str]) -> np.ndarray | None:
+    """(channels, subcarriers): the factors that undo each receiver's offsets of phase and of sampling time."""
+    name = OFFSETS.format(path.stem)
+    file = _beside(path, source, name) or _beside(path, source, OFFSETS.format(path.stem.removesuffix("-rev2")))
+    others = list(path.parent.glob(OFFSETS.format("*"))) if file is None else []
+    if len(others) == 1 and sum(own.suffix.lower() in SUFFIXES for own in path.parent.iterdir()) == 1:
+        file = others[0]
+    if file is None:
+        notes.append(f"There is no {name}, so the antennas' phase and time offsets remain.")
+        return None
+    try:
+        offsets = json.loads(file.read_bytes())
+        phase, time = (np.array(offsets[key], float).reshape(channels, 1) for key in ("cpo", "sto"))
+    except (KeyError, TypeError, ValueError):
+        raise CsilocError(f"{file} does not give `cpo` and `sto` for each of the {channels} channels.") from None
+    notes.append(f"The antennas were calibrated with {file.name}.")
+    return np.asarray(np.exp(1j * (phase + 2 * np.pi * time * np.arange(subcarriers) / subcarriers)), np.complex64)
 
 
 def _assignments(spec: dict, channels: int, file: Path | None, notes: list[str]) -> np.ndarray:
@@ -100,99 +123,37 @@ def _assignments(spec: dict, channels: int, file: Path | None, notes: list[str])
     return np.array(arrays)
 
 
-def _index(path: Path, options: ReadOptions) -> tuple[_Values, list[int], dict[str, np.ndarray], list[str]]:
-    """The first record's channels, where every record has its own, the small features, and notes."""
-    found: list[tuple[int, _Values, dict[str, np.ndarray]]] = []
+def _index(path: Path, options: ReadOptions) -> tuple[list[_Record], dict[str, np.ndarray], list[str]]:
+    """The sound records, their small features as columns, and notes."""
+    from csiloc.io.formats.datasets import tfrecords
+
+    found: list[_Record] = []
     lost: dict[str, list[int]] = {}
     keys = [options.position_variable] if options.position_variable else POSITIONS
-    with path.open("rb", buffering=2048) as file:
-        for number, span in enumerate(progress(_records(file), "Indexing"), 1):
-            try:
-                features = _features(file, span, {"csi", "time", "snr", *keys}) if span else {}
-            except (ValueError, KeyError, IndexError, TypeError):
-                features = {}
-            if "csi" not in features or len(features["csi"].shape) != 3 or features["csi"].shape[2] != 2:
-                lost.setdefault("damaged" if span else "cut off", []).append(number)
-                continue
-            csi = features.pop("csi")
-            found.append((number, csi, {name: values.read(file) for name, values in features.items()}))
-    if not found:
-        raise CsilocError(f"{path} has no record with a `csi` tensor of shape (antennas, subcarriers, 2).")
-    first = found[0][1]
-    if odd := [number for number, csi, _ in found if csi[1:] != first[1:]]:
-        lost[f"of another shape than {first.shape}"] = odd
-        found = [entry for entry in found if entry[1][1:] == first[1:]]
+    for number, record in enumerate(progress(tfrecords.records(path), "Checking"), 1):
+        if isinstance(record, str):
+            lost.setdefault(record, []).append(number)
+            continue
+        try:
+            small = tfrecords.features(record[1], {"csi", "time", "snr", *keys})
+        except ValueError:
+            small = {}
+        shape = small.pop("csi").shape if "csi" in small else ()
+        if len(shape) != 3 or shape[2] != 2:
+            lost.setdefault("without a `csi` tensor of shape (antennas, subcarriers, 2)", []).append(number)
+        elif found and shape != found[0].shape:
+            lost.setdefault(f"of another shape than {found[0].shape}", []).append(number)
+        else:
+            found.append(_Record(record[0], shape, small))
     notes = [f"Left out {len(numbers)} {why}: records {listing(numbers, 5)}." for why, numbers in lost.items()]
-    columns = {}
-    position = next((key for key in keys if any(key in small for *_, small in found)), None)
+    if not found:
+        raise CsilocError(f"{path} has no usable record. {' '.join(notes)}".strip())
+    position = next((key for key in keys if any(key in record.small for record in found)), None)
     if options.position_variable and not position:
         raise CsilocError(f"{path} has no feature '{options.position_variable}'.")
-    for name, key in (("position", position), ("time", "time"), ("snr", "snr")):
-        if (example := next((small[key] for *_, small in found if key in small), None)) is not None:
+    columns = {}
+    for name, key in (("position", position or ""), ("time", "time"), ("snr", "snr")):
+        if (example := next((record.small[key] for record in found if key in record.small), None)) is not None:
             missing = np.full(example.shape, np.nan)
-            columns[name] = np.array([small.get(key or "", missing) for *_, small in found])
-    notes += [f"Positions are {position}."] if position else []
-    return first, [csi.offset for _, csi, _ in found], columns, notes
-
-
-def _records(file: BinaryIO) -> Iterator[range | None]:
-    """The bytes of each record; None for a last one that is cut off."""
-    end, position = file.seek(0, 2), 0
-    while position < end:
-        file.seek(position)
-        start = position + LENGTH_BYTES + CHECKSUM_BYTES
-        stop = start + int.from_bytes(file.read(LENGTH_BYTES), "little")
-        if stop + CHECKSUM_BYTES > end or stop == start:
-            yield None
-            return
-        yield range(start, stop)
-        position = stop + CHECKSUM_BYTES
-
-
-def _features(file: BinaryIO, record: range, wanted: set[str]) -> dict[str, _Values]:
-    """An Example is {1: {1: repeated {1: name, 2: {1: list of bytes | 2: list of floats}}}}."""
-    features = {}
-    for _, entry in _fields(file, dict(_fields(file, record))[1]):
-        pair = dict(_fields(file, entry))
-        file.seek(pair[1].start)
-        if (name := file.read(min(len(pair[1]), 256)).decode()) in wanted:
-            [(kind, values)] = _fields(file, pair[2])
-            if kind in (1, 2) and (content := dict(_fields(file, values)).get(1)):
-                floats = _Values(content.start, (len(content) // 4,), TENSOR_TYPES[1])
-                features[name] = _tensor(file, content) if kind == 1 else floats
-    return features
-
-
-def _tensor(file: BinaryIO, span: range) -> _Values:
-    """A TensorProto is {1: type, 2: {2: repeated {1: size}}, 4: bytes | 5: floats | 6: doubles}."""
-    fields = dict(_fields(file, span))
-    dims = [dim for number, dim in _fields(file, fields.get(2, range(0))) if number == 2]
-    shape = tuple(dict(_fields(file, dim)).get(1, range(0)).start for dim in dims)
-    dtype, content = TENSOR_TYPES[fields[1].start], fields.get(4) or fields.get(5) or fields[6]
-    if prod(shape) > 2 * MAX_SAMPLE_VALUES or len(content) != prod(shape) * dtype.itemsize:
-        raise ValueError("the tensor's size does not fit its shape")
-    return _Values(content.start, shape, dtype)
-
-
-def _fields(file: BinaryIO, span: range) -> list[tuple[int, range]]:
-    """A protobuf message's (field number, bytes), skipping over the bytes. A whole number n is `range(n, n)`."""
-    fields, position = [], span.start
-    while position < span.stop:
-        file.seek(position)
-        number, wire = divmod(_varint(file), 8)
-        size = _varint(file) if wire in (0, 2) else {1: 8, 5: 4}[wire]
-        position = file.tell() + (size if wire else 0)
-        if position > span.stop or not number:
-            raise ValueError("a field runs past its message")
-        fields.append((number, range(position - size, position) if wire else range(size, size)))
-    return fields
-
-
-def _varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = file.read(1)[0]
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return value
-    raise ValueError("a number does not end")
+            columns[name] = np.array([record.small.get(key, missing) for record in found])
+    return found, columns, notes + ([f"Positions are {position}."] if position else [])

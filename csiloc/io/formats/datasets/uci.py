@@ -61,12 +61,16 @@ def read_release(source: Source, options: ReadOptions) -> Survey:
         if bad
         else []
     )
-    kept = [places[file] for run in good for file in run.files]
+    files = [file for run in good for file in run.files]
+    kept = [places[file] for file in files]
+    bursts = {place: number for number, place in enumerate(dict.fromkeys(kept))}
     return Survey(
         joined([run.csi for run in good if run.csi is not None]),
         position=np.array([place[1:] for place in kept]) * GRID_STEP,
         frequency=grids[usual],
         environment=np.array([place[0] for place in kept]),
+        file=np.array([source.name(file) for file in files]),
+        burst=np.array([bursts[place] for place in kept]),
         simulated=source.simulated,
         notes=tuple(notes),
     )
