@@ -1,12 +1,15 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from csiloc.errors import CsilocError
+from csiloc.io import read
 from csiloc.layout import Layout
-from csiloc.reporting.inspection import inspect
+from csiloc.reporting.inspection import inspect, problems
 from csiloc.reporting.survey_plot import plot_survey
+from csiloc.simulation import Simulation, simulate
 from csiloc.survey import Survey
 
 
@@ -47,3 +50,32 @@ def test_phase_that_is_absent_or_noise_is_not_usable(make):
 def test_a_deep_fade_is_not_a_null_subcarrier():
     sweep = 1 + 0.995 * np.exp(-2j * np.pi * np.arange(601) / 40)
     assert Layout.of(Survey(np.tile(sweep, (10, 1)))).usable.all()
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+def test_fft_order_is_remarked(make, guarded):
+    csi = make.smooth(200, 3, 64)
+    csi[..., [*range(6), 32, *range(59, 64)] if guarded else []] = 0
+    assert "FFT order" not in str(problems(Survey(csi)))
+    assert "subcarrier_order" in str(problems(Survey(np.fft.ifftshift(csi, -1))))
+
+
+def test_scans_and_zones_are_inspected_and_drawn(tmp_path):
+    sound = simulate(Simulation(preset="floors", grid=3))
+    assert problems(sound) == [] and "floor 2" in inspect(sound).to_text() and "phase" not in inspect(sound).to_text()
+    rssi = sound.rssi.copy()
+    rssi[3], rssi[100], rssi[7, 0] = np.nan, rssi[0], 99
+    found = inspect(survey := replace(sound, rssi=rssi, position=None))
+    expected = ("heard no access point: 3 ", "reach 99", "another position: 100 repeats 0")
+    assert [text for text in expected if text not in str(found.problems)] == [] and len(found.problems) == 3
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["bursts"] == 27
+    for shown, title in ((sound, "Positions"), (survey, "Zones")):
+        plot_survey(shown, tmp_path / "p.svg")
+        assert all(word in (tmp_path / "p.svg").read_text() for word in (title, "floor 1", "24 access points"))
+
+
+def test_many_files_take_a_few_lines(tmp_path):
+    for number in range(60):
+        (tmp_path / f"{number}_0.csv").write_text(f"amp_0,amp_1\n{number},1\n" + "\n" * number + "5")
+    text = inspect(read(tmp_path, pattern="{x}_{y}")).to_text()
+    assert len(text.splitlines()) < 20 and "59 more files have such a note" in text

@@ -85,6 +85,20 @@ def detect_order(channels: np.ndarray, name: str) -> tuple[str, str]:
     return "ascending", "neither the middle nor the ends show a jump, so the stored order is kept"
 
 
+def seems_in_fft_order(channels: np.ndarray, usable: np.ndarray, may_jump: bool) -> bool:
+    """Whether the guard bins lie in the middle and not at the ends; or, without any, the spectra jump there."""
+    middle = len(usable) // 2
+    if len(usable) >= 16 and not usable[middle - 1 : middle + 2].any():
+        # A few bins about the carrier may be null as well, and those are then the first and the last.
+        return bool(usable[[3, -3]].all())
+    if not may_jump or not usable[1:].all():
+        return False
+    try:
+        return detect_order(channels, "")[0] == "fft"
+    except CsilocError:
+        return False
+
+
 def _steps(values: np.ndarray) -> tuple[float, float, float]:
     """Mean squared steps across the middle, across the ends and between distant bins, in units of the usual step."""
     subcarriers = values.shape[1]

@@ -13,7 +13,7 @@ from csiloc.errors import CsilocError
 
 BUILT_IN = {
     **{name: f"datasets.{name}" for name in ("ctw", "uci", "mamimo", "dichasus")},
-    **{name: f"arrays.{name}" for name in ("numpy", "hdf5", "matlab")},
+    **{name: f"arrays.{name}" for name in ("numpy", "hdf5", "matlab", "netcdf")},
     **{name: f"wifi.{name}" for name in ("nexmon", "picoscenes", "feitcsi", "atheros", "intel", "esp32")},
     "jsonl": "wifi.scan_lines",
     "touchstone": "vna.touchstone",

@@ -12,7 +12,7 @@ from csiloc.io.options import METRES, SECONDS, ReadOptions
 from csiloc.io.text.dates import moments
 from csiloc.io.text.delimited import Sheet
 from csiloc.io.text.names import UNDECODED, plain_name
-from csiloc.io.text.units import from_unix_ticks, metres, seconds
+from csiloc.io.text.units import from_unix_ticks, metres, seconds, symbol
 
 ALIASES = {
     "file": ("file", "filename", "file_name", "path", "capture"),
@@ -27,7 +27,6 @@ ALIASES = {
 NUMERIC = ("x", "y", "z", "time", "start")
 STAND_INS = ("longitude", "latitude", "room")
 UNIT = re.compile(rf"(.*?)(?:[\s_]*[(\[/]\s*([^)\]]*?)\s*[)\]]?|[\s_]+(?:in[\s_]+)?({'|'.join(METRES | SECONDS)}))")
-SPELLED = {"metres": "m", "meters": "m", "metre": "m", "meter": "m", "seconds": "s"}
 
 Columns = Mapping[str, tuple[int, str | None]]
 """For each known column, its place in the header and the unit that the header gives it."""
@@ -37,7 +36,7 @@ def split_unit(cell: str) -> tuple[str, str | None]:
     """A column's name in lower case with underscores, and the unit that follows it."""
     split = UNIT.fullmatch(cell.lower())
     stem, unit = (split[1], split[2] or split[3]) if split else (cell.lower(), None)
-    return re.sub(r"[\s-]+", "_", stem), SPELLED.get(unit or "", unit)
+    return re.sub(r"[\s-]+", "_", stem), unit and symbol(unit)
 
 
 def find_columns(header: Sequence[str], options: ReadOptions, path: Path | None = None) -> Columns:

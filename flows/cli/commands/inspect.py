@@ -1,4 +1,5 @@
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from csiloc_flows.cli.reading import add_data, read_data
 def configure(parser: ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--json", action="store_true", help="Print the findings as JSON.")
-    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="Also draw the positions and some spectra.")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="Also draw the positions and some measurements.")
 
 
 def run(arguments: Namespace) -> None:
@@ -23,4 +24,7 @@ def run(arguments: Namespace) -> None:
         from csiloc.reporting.survey_plot import plot_survey
 
         plot_survey(survey, arguments.plot)
-    print(json.dumps(found.to_dict(), indent=1) if arguments.json else found.to_text())
+    text = json.dumps(found.to_dict(), indent=1) if arguments.json else found.to_text()
+    # Redirected on Windows, the output cannot spell every name.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -1,1 +1,1 @@
-"""Files of named arrays: NumPy, HDF5 and MATLAB."""
+"""Files of named arrays: NumPy, HDF5, MATLAB and NetCDF."""

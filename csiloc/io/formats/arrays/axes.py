@@ -7,7 +7,7 @@ import numpy as np
 from csiloc.errors import CsilocError
 from csiloc.io.channels.rows import LazyRows, ReadAhead
 from csiloc.io.files.limits import check_channels
-from csiloc.io.formats.arrays.on_disk import Stored
+from csiloc.io.formats.arrays.on_disk import FileArray
 from csiloc.io.options import AXES
 from csiloc.survey import block_rows
 
@@ -39,7 +39,7 @@ def plain_axes(shape: Sequence[int], is_real: bool, subcarriers: int | None) -> 
     return axes and axes + ("parts",) * split
 
 
-def arrange(source: Stored, axes: Sequence[str]) -> LazyRows:
+def arrange(source: FileArray, axes: Sequence[str]) -> LazyRows:
     """`source`, whose axes have these names, as (samples, arrays, antennas, subcarriers)."""
     compound = complex_type(source.dtype)
     if source.dtype.kind not in "iufc" and compound is None:

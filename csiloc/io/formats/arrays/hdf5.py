@@ -11,8 +11,9 @@ import numpy as np
 from csiloc.errors import CsilocError
 from csiloc.io.files.limits import MAX_ARRAY_BYTES, MAX_LOADED_BYTES, check_size
 from csiloc.io.files.scratch import Scratch
-from csiloc.io.formats.arrays.on_disk import STRIP_BYTES, Loaded, Mapped, Stored, Targets, assign, index
-from csiloc.io.formats.arrays.variables import Variables, plain_survey
+from csiloc.io.formats.arrays.on_disk import STRIP_BYTES, FileArray, Loaded, Mapped, Targets, assign, index
+from csiloc.io.formats.arrays.plain import plain_survey
+from csiloc.io.formats.arrays.variables import Variables
 from csiloc.io.options import ReadOptions
 from csiloc.survey import Survey
 
@@ -36,14 +37,16 @@ def open_file(path: Path) -> Any:
 
 
 def variables(path: Path) -> Variables:
+    from h5py import Dataset
+
     names: list[str] = []
     with open_file(path) as file:
         # The visit follows no link to another file.
-        file.visititems(lambda name, item: names.append(name) if hasattr(item, "dtype") else None)
+        file.visititems(lambda name, item: names.append(name) if isinstance(item, Dataset) else None)
     return {name: partial(open_dataset, path, name) for name in names}
 
 
-def open_dataset(path: Path, key: str) -> Stored:
+def open_dataset(path: Path, key: str) -> FileArray:
     import h5py
 
     name = f"{path}: {key}"
@@ -76,7 +79,7 @@ def _is_written(dataset: Any) -> bool:
 
 
 @dataclass(eq=False)
-class _Dataset(Stored):
+class _Dataset(FileArray):
     """A chunked or compressed dataset, which only the library can read."""
 
     name: str
@@ -94,7 +97,7 @@ class _Dataset(Stored):
         except OSError as error:
             raise CsilocError(f"{self.name} cannot be read: {error}") from error
 
-    def along(self, axis: int, block: int) -> Stored:
+    def along(self, axis: int, block: int) -> FileArray:
         """Chunks that span many blocks would be inflated again for each, so those are inflated once, to disk."""
         if self.chunks is None or self.chunks[axis] <= block:
             return self

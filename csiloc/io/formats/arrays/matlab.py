@@ -12,8 +12,9 @@ from csiloc.errors import CsilocError
 from csiloc.io.files.limits import MAX_LOADED_BYTES, check_size
 from csiloc.io.files.source import head
 from csiloc.io.formats.arrays import hdf5
-from csiloc.io.formats.arrays.on_disk import Loaded, Reversed, Stored
-from csiloc.io.formats.arrays.variables import Variables, plain_survey
+from csiloc.io.formats.arrays.on_disk import FileArray, Loaded, Reversed
+from csiloc.io.formats.arrays.plain import plain_survey
+from csiloc.io.formats.arrays.variables import Variables
 from csiloc.io.options import ReadOptions
 from csiloc.survey import Survey
 
@@ -35,7 +36,7 @@ def variables(path: Path) -> Variables:
     if HDF5_SIGNATURE in (start[:8], start[512:]):
         keys = [key for key in hdf5.variables(path) if not key.startswith("#")]
         return {key.replace("/", "."): partial(_open_v73, path, key) for key in keys}
-    found: dict[str, Callable[[], Stored]] = {}
+    found: dict[str, Callable[[], FileArray]] = {}
     for name, shape, kind in _scipy("whosmat", path):
         load = partial(_load_v5, path, name, prod(shape) * ITEM_BYTES.get(kind, 8))
         if kind == "struct" and prod(shape) == 1:
@@ -62,11 +63,11 @@ def _load_v5(path: Path, name: str, size: int) -> np.ndarray:
     return _scipy("loadmat", path, variable_names=[name])[name]
 
 
-def _open_v5(name: str, load: Callable[[], np.ndarray]) -> Stored:
+def _open_v5(name: str, load: Callable[[], np.ndarray]) -> FileArray:
     return _plain(name, load())
 
 
-def _plain(name: str, values: Any) -> Stored:
+def _plain(name: str, values: Any) -> FileArray:
     if not isinstance(values, np.ndarray) or values.dtype.names:
         raise CsilocError(f"{name} is a sparse matrix, a struct array or an object. {PLAIN}")
     if values.dtype.hasobject:
@@ -78,7 +79,7 @@ def _plain(name: str, values: Any) -> Stored:
     return Reversed(Loaded(name, values.T))
 
 
-def _open_v73(path: Path, key: str) -> Stored:
+def _open_v73(path: Path, key: str) -> FileArray:
     name = f"{path}: {key}"
     with hdf5.open_file(path) as file:
         dataset = file[key]

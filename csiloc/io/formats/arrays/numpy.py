@@ -14,8 +14,9 @@ from csiloc.errors import CsilocError
 from csiloc.io.files.limits import MAX_ARRAY_BYTES, check_size
 from csiloc.io.files.scratch import Scratch
 from csiloc.io.files.source import Source, head
-from csiloc.io.formats.arrays.on_disk import Loaded, Mapped, Reversed, Stored
-from csiloc.io.formats.arrays.variables import Variables, plain_survey
+from csiloc.io.formats.arrays.on_disk import FileArray, Loaded, Mapped, Reversed
+from csiloc.io.formats.arrays.plain import plain_survey
+from csiloc.io.formats.arrays.variables import Variables
 from csiloc.io.options import ReadOptions
 from csiloc.survey import Survey
 
@@ -27,12 +28,12 @@ def claims(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Survey:
-    return plain_survey(path, variables(path, options.csi_variable or "csi"), options)
+    return plain_survey(path, variables(path, options.csi_variable or options.rssi_variable or "csi"), options)
 
 
 def claims_release(source: Source) -> bool:
     """A folder with a `.npy` file for each variable."""
-    return (source.path / "csi.npy").is_file()
+    return any((source.path / name).is_file() for name in ("csi.npy", "rssi.npy"))
 
 
 def read_release(source: Source, options: ReadOptions) -> Survey:
@@ -49,7 +50,7 @@ def variables(path: Path, lone_name: str = "csi") -> Variables:
     return {member.filename.removesuffix(".npy"): partial(_open_member, path, member) for member in members}
 
 
-def open_npy(path: Path) -> Stored:
+def open_npy(path: Path) -> FileArray:
     with path.open("rb") as file:
         shape, fortran, dtype = _header(file, str(path))
         array = Mapped(str(path), path, file.tell(), shape, dtype)
@@ -70,10 +71,10 @@ def _header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype
     return shape[::-1] if fortran else shape, fortran, dtype
 
 
-def _open_member(path: Path, member: zipfile.ZipInfo) -> Stored:
+def _open_member(path: Path, member: zipfile.ZipInfo) -> FileArray:
     name = f"{path}: {member.filename.removesuffix('.npy')}"
     check_size(name, member.file_size, MAX_ARRAY_BYTES)
-    array: Stored
+    array: FileArray
     with zipfile.ZipFile(path) as archive, archive.open(member) as file:
         shape, fortran, dtype = _header(file, name)
         if (size := prod(shape) * dtype.itemsize) > member.file_size - file.tell():

@@ -21,13 +21,15 @@ MAX_STRIPS_AT_ONCE = 4
 Targets = Sequence[tuple[slice, np.ndarray]]
 
 
-class Stored:
-    """An array in a file. `name` says where, for messages."""
+class FileArray:
+    """An array in a file. `name` says where, for messages. Some files also name its dimensions and its unit."""
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     is_reversed = False
+    dimensions: tuple[str, ...] = ()
+    unit: str | None = None
 
     @property
     def nbytes(self) -> int:
@@ -37,7 +39,7 @@ class Stored:
         """Copy each range along `axis` into the array that goes with it."""
         raise NotImplementedError
 
-    def along(self, axis: int, block: int) -> "Stored":
+    def along(self, axis: int, block: int) -> "FileArray":
         """The same values, in a form that is quick to read `block` rows of `axis` at a time."""
         return self
 
@@ -69,7 +71,7 @@ def assign(target: np.ndarray, values: np.ndarray) -> None:
 
 
 @dataclass(eq=False)
-class Loaded(Stored):
+class Loaded(FileArray):
     """An array that its library can only give whole."""
 
     name: str
@@ -84,10 +86,10 @@ class Loaded(Stored):
 
 
 @dataclass(eq=False)
-class Reversed(Stored):
+class Reversed(FileArray):
     """`source` with its axes in the opposite order."""
 
-    source: Stored
+    source: FileArray
     is_reversed = True
 
     def __post_init__(self) -> None:
@@ -96,7 +98,7 @@ class Reversed(Stored):
     def fill(self, targets: Targets, axis: int) -> None:
         self.source.fill([(rows, target.T) for rows, target in targets], len(self.shape) - 1 - axis)
 
-    def along(self, axis: int, block: int) -> Stored:
+    def along(self, axis: int, block: int) -> FileArray:
         return Reversed(self.source.along(len(self.shape) - 1 - axis, block))
 
     def is_scattered(self, axis: int) -> bool:
@@ -107,7 +109,32 @@ class Reversed(Stored):
 
 
 @dataclass(eq=False)
-class Mapped(Stored):
+class Paired(FileArray):
+    """Real and imaginary parts that are kept apart, as one array with a last axis of 2."""
+
+    real: FileArray
+    imaginary: FileArray
+
+    def __post_init__(self) -> None:
+        real, imaginary = self.real, self.imaginary
+        if real.shape != imaginary.shape or {real.dtype.kind, imaginary.dtype.kind} - set("iuf"):
+            raise CsilocError(f"{real.name} and its imaginary part must be real numbers of one shape.")
+        self.name, self.shape, self.dtype = real.name, (*real.shape, 2), np.result_type(real.dtype, imaginary.dtype)
+        self.dimensions = real.dimensions and (*real.dimensions, "parts")
+
+    def fill(self, targets: Targets, axis: int) -> None:
+        for number, part in enumerate((self.real, self.imaginary)):
+            part.fill([(rows, target[..., number]) for rows, target in targets], axis)
+
+    def along(self, axis: int, block: int) -> FileArray:
+        return Paired(self.real.along(axis, block), self.imaginary.along(axis, block))
+
+    def is_scattered(self, axis: int) -> bool:
+        return self.real.is_scattered(axis)
+
+
+@dataclass(eq=False)
+class Mapped(FileArray):
     """Uncompressed values at an offset in a file. `owner` keeps a temporary file alive."""
 
     name: str

@@ -1,180 +1,113 @@
-"""The plain form: a survey from named arrays, whichever kind of file holds them."""
+"""Finding a survey's fields among a file's named arrays, and loading each in the survey's units."""
 
+import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
-from csiloc.io.channels.order import sort_subcarriers
-from csiloc.io.formats.arrays.axes import arrange, plain_axes
-from csiloc.io.formats.arrays.on_disk import Stored
+from csiloc.io.formats.arrays.on_disk import FileArray
+from csiloc.io.labels.degrees import LATITUDE, LONGITUDE
 from csiloc.io.options import ReadOptions
-from csiloc.io.text.units import hertz, metres
-from csiloc.survey import ROW_FIELDS, Survey
+from csiloc.io.text.complex_columns import part_of
+from csiloc.io.text.dates import moments
+from csiloc.io.text.names import access_point, plain_name
+from csiloc.io.text.units import from_unix_ticks, hertz, metres, seconds
+from csiloc.survey import ROW_FIELDS
 
-Variables = Mapping[str, Callable[[], Stored]]
+Variables = Mapping[str, Callable[[], FileArray]]
 """A file's arrays by name. None is opened before it is asked for."""
 
 EXTRA, CONSTANT = "extra_", "constant_"
+SIGNATURE = "csiloc_plain_form"
+"""The variable that marks a file which csiloc wrote, and which therefore needs no options."""
+FIELDS = ("csi", "frequency", *ROW_FIELDS, "array_names", "simulated")
 NAMES = ("environment", "group", "zone", "burst", "file", "array_names")
 """Fields that may hold text."""
-FIELDS = ("csi", "frequency", *ROW_FIELDS, "array_names", "simulated")
-COMMON_WORDS = ("rssi", "zone", "burst", "file", "array_names")
-"""Beside channels, a variable of such a name may mean something else, and is read only if it fits."""
+IN_PIECES = {
+    "csi": [("csi_real", "csi_imag"), ("csi_re", "csi_im"), ("real", "imag"), ("re", "im")],
+    "position": [("x", "y", "z"), ("x", "y"), *((east, north) for east in LONGITUDE for north in LATITUDE)],
+}
+"""Fields that may be kept as several variables."""
 
 
-def plain_survey(path: Path, variables: Variables, options: ReadOptions) -> Survey:
-    names = {field: name for field in FIELDS if (name := _variable(path, variables, field, options))}
-    if not names.keys() & {"csi", "rssi"}:
-        raise CsilocError(
-            f"{path} has no variable 'csi' or 'rssi'. It has: {listing(list(variables), 20) or 'none'}. "
-            "Name the right one with the setting csi_variable or rssi_variable."
-        )
-    doubtful = [
-        field
-        for field in COMMON_WORDS
-        if field in names and "csi" in names and not getattr(options, f"{field}_variable", None)
-    ]
+def find_fields(path: Path, variables: Variables, options: ReadOptions) -> dict[str, list[str]]:
+    """The variable, or variables, of each field that the file has."""
 
-    def load(field: str) -> Any:
-        return _tidy(field, variables[names[field]]().load(), f"{path}: {names[field]}")
+    def matching(wanted: str) -> str | None:
+        found = [wanted] if wanted in variables else [name for name in variables if name.lower() == wanted.lower()]
+        return found[0] if len(found) == 1 else None
 
-    fields = {field: load(field) for field in names if field not in ("csi", *doubtful)}
-    notes: list[str] = []
-    if "csi" in names:
-        source = variables[names["csi"]]()
-        axes, notes = _axes(source, fields, options)
-        csi, frequency = sort_subcarriers(arrange(source, axes), fields.pop("frequency", None), options, notes)
-        fields |= {"csi": csi, "frequency": None if frequency is None else frequency * hertz(options)}
-        size, is_reversed, where = csi.shape[:2], axes[-1] == "samples", f"{path}, read with the axes {','.join(axes)}"
-    else:
-        fields["rssi"], is_reversed = _scans(fields, options, notes)
-        size, where = fields["rssi"].shape, str(path)
-        fields.pop("frequency", None)
-        names.pop("frequency", None)
-    for field, width in (("position", (2, 3)), ("valid", size[1:]), ("rssi", size[1:])):
-        if field in fields and (field != "rssi" or "csi" in names):
-            fields[field] = rows_first(fields[field], size[0], width, is_reversed)
-    if "position" in fields:
-        fields["position"] = fields["position"] * metres(options)
-    for field in doubtful:
-        with suppress(CsilocError):
-            values = rows_first(load(field), size[0], size[1:], is_reversed) if field == "rssi" else load(field)
-            fits = values.shape == {"rssi": size, "array_names": size[1:]}.get(field, size[:1])
-            if fits and (field != "array_names" or len(set(values)) == len(values)):
-                fields[field] = values
-    read = {name for field, name in names.items() if field in fields}
-
-    for prefix, field in ((EXTRA, "extra"), (CONSTANT, "constants")):
-        fields[field] = {
-            name.removeprefix(prefix): variables[name]().load() for name in variables if name.startswith(prefix)
-        }
-    # What has no row for each sample describes the whole survey.
-    for name in [name for name, values in fields["extra"].items() if values.shape[:1] != size[:1]]:
-        values = fields["extra"].pop(name)
-        if values.shape == (1, size[0]):
-            fields["extra"][name] = values[0]
-        elif values.size == 1 and name not in fields["constants"]:
-            fields["constants"][name] = values
-        else:
-            raise CsilocError(f"{where}: there are {size[0]} samples, but {EXTRA}{name} has shape {values.shape}.")
-    if unused := [name for name in variables if name not in read and not name.startswith((EXTRA, CONSTANT))]:
-        notes.append(f"Variables that were not read: {listing(unused)}.")
-    fields["simulated"] = bool(np.any(fields.get("simulated", False)))
-    try:
-        return Survey(notes=tuple(notes), **fields)
-    except CsilocError as error:
-        raise CsilocError(f"{where}: {error}") from None
+    fields = {}
+    for field in FIELDS:
+        setting = f"{field}_variable"
+        stated = getattr(options, setting, None)
+        choices = [split_names(stated)] if stated else []
+        if not stated or options.is_inherited(setting):
+            choices += [(field,), *(() if field == "position" and options.labels else IN_PIECES.get(field, ()))]
+        if whole := next((choice for choice in choices if all(map(matching, choice))), None):
+            fields[field] = [str(matching(name)) for name in whole]
+        elif stated and not options.is_inherited(setting):
+            raise _lacking(path, variables, f"'{stated}'", setting)
+    if not fields.keys() & {"csi", "rssi"}:
+        raise _lacking(path, variables, "'csi' or 'rssi'", "csi_variable or rssi_variable")
+    if len(parts := fields.get("csi", [""])) > 1 and list(map(part_of, parts)) != ["real", "imaginary"]:
+        raise CsilocError(f"Two channel variables must be named as a real and an imaginary part, not {listing(parts)}.")
+    return fields
 
 
-def _scans(fields: Mapping[str, np.ndarray], options: ReadOptions, notes: list[str]) -> tuple[np.ndarray, bool]:
-    """Signal strengths with a row per scan, and whether the file has a column for each instead."""
-    rssi = np.atleast_2d(fields["rssi"])
-
-    def fits(shape: tuple[int, ...]) -> bool:
-        return _have_rows(fields, shape[0]) and len(fields.get("array_names", range(shape[1]))) == shape[1]
-
-    is_reversed = options.axes.endswith("samples") if options.axes else fits(rssi.shape[::-1]) and not fits(rssi.shape)
-    if is_reversed and not options.axes:
-        notes.append("The signal strengths' axes are reversed, and were read as arrays,samples.")
-    return rssi.T if is_reversed else rssi, is_reversed
+def split_names(stated: str) -> tuple[str, ...]:
+    return tuple(name.strip("/ ") for name in stated.split(","))
 
 
-def _have_rows(fields: Mapping[str, np.ndarray], samples: int) -> bool:
-    """Whether the labels are of this many samples."""
-    return all(
-        values.size in (2 * samples, 3 * samples) if field == "position" else values.size == samples
-        for field, values in fields.items()
-        if field in ("position", "environment", "group", "time", "zone")
+def _lacking(path: Path, variables: Variables, wanted: str, setting: str) -> CsilocError:
+    return CsilocError(
+        f"{path} has no variable {wanted}. It has: {listing(list(variables), 20) or 'none'}. "
+        f"Name the right one with the setting {setting}."
     )
 
 
-def rows_first(values: np.ndarray, samples: int, widths: tuple[int, ...], is_reversed: bool = False) -> np.ndarray:
-    """A table with a row per sample, which the file may hold transposed or, for one sample, flat."""
-    if values.ndim == 1:
-        return values[None] if samples == 1 else values[:, None] if widths == (1,) else values
-    if values.ndim != 2 or values.shape[0] not in widths:
-        return values
-    fits = values.shape[1] in widths and values.shape[0] == samples
-    return values.T if not fits or (is_reversed and values.shape[1] == samples) else values
+def load_field(field: str, arrays: list[FileArray], options: ReadOptions) -> np.ndarray:
+    pieces = [_load(field, array, options) for array in arrays]
+    if len(pieces) == 1:
+        return pieces[0]
+    if len({piece.size for piece in pieces}) > 1 or any(piece.squeeze().ndim > 1 for piece in pieces):
+        raise CsilocError(f"{listing([array.name for array in arrays])} must each have one value for each sample.")
+    return np.column_stack([piece.ravel() for piece in pieces])
 
 
-def _variable(path: Path, variables: Variables, field: str, options: ReadOptions) -> str | None:
-    stated = getattr(options, f"{field}_variable", None)
-    wanted = stated.strip("/") if stated else field
-    found = [wanted] if wanted in variables else [name for name in variables if name.lower() == wanted.lower()]
-    if len(found) == 1:
-        return found[0]
-    if stated:
-        raise CsilocError(
-            f"{path} has no variable '{wanted}'. It has: {listing(list(variables), 20) or 'none'}. "
-            f"Name the right one with the setting {field}_variable."
-        )
-    return None
-
-
-def _tidy(field: str, values: np.ndarray, name: str) -> Any:
+def _load(field: str, array: FileArray, options: ReadOptions) -> np.ndarray:
     """Undo what formats do to a column: MATLAB's second axis, text as bytes, dates as a type of their own."""
+    values = array.load()
     if field == "time" and values.dtype.kind == "M":
         values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8")
     if field not in NAMES and values.dtype.kind not in "biuf":
-        raise CsilocError(f"{name} holds {values.dtype}, not real numbers.")
-    if field in ("position", "frequency"):
-        values = values.astype(float)
-    if field in ("position", "valid", "rssi"):
+        raise CsilocError(f"{array.name} holds {values.dtype}, not real numbers.")
+    if field == "position":
+        return values.astype(float) * metres(options, None if "degree" in (array.unit or "") else array.unit)
+    if field in ("valid", "rssi"):
         return values
     values = np.atleast_1d(values.squeeze())
     if field == "frequency" and values.ndim > 2:
-        raise CsilocError(f"{name} has shape {values.shape}; expected (subcarriers,) or (arrays, subcarriers).")
+        raise CsilocError(f"{array.name} has shape {values.shape}; expected (subcarriers,) or (arrays, subcarriers).")
+    if field == "frequency":
+        return values.astype(float) * hertz(options, array.unit)
+    if field == "time":
+        return _seconds(values.astype(float), array)
+    if field == "array_names" and values.dtype.kind == "U" and values.ndim == 1:
+        return np.array([access_point(plain_name(name)) for name in values.tolist()])
     # MATLAB saves whole numbers as doubles, and a group must not depend on the format that it came in.
-    whole = field in NAMES and values.dtype.kind == "f" and np.isfinite(values).all()
-    return (
-        values.astype(np.int64) if whole and (values % 1 == 0).all() and abs(values).max(initial=0) < 2**63 else values
-    )
+    whole = field in NAMES and values.dtype.kind == "f" and np.isfinite(values).all() and (values % 1 == 0).all()
+    return values.astype(np.int64) if whole and abs(values).max(initial=0) < 2**63 else values
 
 
-def _axes(source: Stored, fields: Mapping[str, np.ndarray], options: ReadOptions) -> tuple[tuple[str, ...], list[str]]:
-    """The stated axes; or the plain ones, reversed if only then the other variables fit."""
-    if options.axes:
-        return tuple(options.axes.split(",")), []
-    frequency = fields.get("frequency")
-    subcarriers = None if frequency is None else max(frequency.shape)
-    is_real = source.dtype.kind in "iuf"
-    forward = plain_axes(source.shape, is_real, subcarriers)
-    backward = plain_axes(source.shape[::-1], is_real, subcarriers)
-
-    def fits(axes: tuple[str, ...]) -> bool:
-        sizes = dict(zip(axes, source.shape, strict=True))
-        has_grid = frequency is None or sizes.get("subcarriers", 1) in frequency.shape
-        return has_grid and _have_rows(fields, sizes.get("samples", 1))
-
-    if backward and fits(backward[::-1]) and not (forward and fits(forward)):
-        return backward[::-1], [f"The channels' axes are reversed, and were read as {','.join(backward[::-1])}."]
-    if forward is None:
-        raise CsilocError(f"{source.name} has shape {source.shape}. Say what its axes are with the setting axes.")
-    return forward, ["The channels' last axis was read as real and imaginary parts."] * ("parts" in forward)
+def _seconds(time: np.ndarray, array: FileArray) -> np.ndarray:
+    """The unit may be like 'hours since 2024-03-01', as the CF conventions have it."""
+    if not array.unit:
+        return from_unix_ticks(time)
+    unit, *origin = re.split(r"\s+since\s+", array.unit)
+    start = moments(origin, [1] * len(origin), Path(array.name), "ymd")
+    return time * seconds(unit) + (0 if start is None else start[0])

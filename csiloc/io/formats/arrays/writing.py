@@ -7,7 +7,7 @@ import numpy as np
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
-from csiloc.io.formats.arrays.variables import CONSTANT, EXTRA
+from csiloc.io.formats.arrays.variables import CONSTANT, EXTRA, SIGNATURE
 from csiloc.parallel import progress
 from csiloc.survey import Survey
 
@@ -16,7 +16,7 @@ def write_plain(survey: Survey, path: Path) -> None:
     writer = {".npz": _write_npz, ".h5": _write_hdf5, ".hdf5": _write_hdf5}.get(path.suffix.lower())
     if writer is None:
         raise CsilocError(f"{path} must end in .npz, .h5 or .hdf5.")
-    arrays = survey.columns | {"simulated": np.array(survey.simulated)}
+    arrays = survey.columns | {"simulated": np.array(survey.simulated), SIGNATURE: np.array(True)}
     arrays |= {name: values for name in ("frequency", "array_names") if (values := getattr(survey, name)) is not None}
     arrays |= {EXTRA + name: np.asarray(values) for name, values in survey.extra.items()}
     arrays |= {CONSTANT + name: np.asarray(values) for name, values in survey.constants.items()}

@@ -12,8 +12,8 @@ from csiloc.io.channels.order import in_ascending_order
 from csiloc.io.files.source import Source
 from csiloc.io.formats import catalogue as registry
 from csiloc.io.formats.arrays.axes import arrange, plain_axes
-from csiloc.io.formats.arrays.on_disk import Stored
-from csiloc.io.formats.arrays.variables import rows_first
+from csiloc.io.formats.arrays.on_disk import FileArray
+from csiloc.io.formats.arrays.orientation import rows_first
 from csiloc.io.labels.attaching import from_file
 from csiloc.io.options import ReadOptions
 from csiloc.io.text.units import metres
@@ -104,7 +104,7 @@ def _read_set(file: Path, options: ReadOptions) -> Survey:
     return Survey(csi, position, extra={"snr": tables[SNR]} if SNR in tables else {})
 
 
-def _open(file: Path, variable: str) -> Stored:
+def _open(file: Path, variable: str) -> FileArray:
     found = registry.load(EDITIONS[file.suffix.lower()]).variables(file)
     names = [name for name in found if name.lower().startswith(variable.lower())] or list(found)
     if len(names) != 1:
