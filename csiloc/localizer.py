@@ -1,21 +1,22 @@
 """The Python interface: fit, predict, evaluate, save and load."""
 
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from csiloc.errors import CsilocError
-from csiloc.inference.model import Model
+from csiloc.inference.model import Model, Per
+from csiloc.inference.posterior import Posterior
+from csiloc.inference.requests import as_survey
 from csiloc.persistence import storage
-from csiloc.settings import Effort, RecipeName, Settings
 from csiloc.survey import Survey
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from csiloc.reporting.metrics import Evaluation
+    from csiloc.settings import Effort, RecipeName, Settings
 
 
 class Localizer:
@@ -25,20 +26,38 @@ class Localizer:
     No test set is held back unless `split` asks for one; `training_.test` then holds its errors.
     """
 
-    def __init__(self, recipe: RecipeName = "auto", effort: Effort | None = None, **settings: Any) -> None:
+    _model: Model | None = None
+
+    def __init__(self, recipe: "RecipeName" = "auto", effort: "Effort | None" = None, **settings: Any) -> None:
+        from csiloc.settings import Settings
+
         if effort:
             settings["auto"] = {**dict(settings.get("auto", {})), "effort": effort}
         self.settings = Settings.parse({"recipe": recipe, "split": "none"} | settings)
-        self._model: Model | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        localizer = cls(**model.about.get("settings", {}))
+        localizer = cls.__new__(cls)
         localizer._model = model
         return localizer
 
+    @cached_property
+    def settings(self) -> "Settings":
+        """A loaded model's are read only when asked for, so no change to the settings can keep it from locating."""
+        from csiloc.settings import Settings
+
+        return Settings.parse(self.about.get("settings", {}))
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """Plain values that describe how the model was trained."""
+        return self.model.about
+
     def __repr__(self) -> str:
-        return f"<Localizer: {self.settings.recipe}, {'fitted' if self._model else 'not fitted'}>"
+        state = (
+            f"{self.about.get('recipe', 'member')}, fitted" if self._model else f"{self.settings.recipe}, not fitted"
+        )
+        return f"<Localizer: {state}>"
 
     @property
     def model(self) -> Model:
@@ -54,28 +73,26 @@ class Localizer:
         self._model = self.training_.model
         return self
 
-    def predict(self, data: Survey | np.ndarray) -> "pd.DataFrame":
-        """One row per sample: `x`, `y`, `z` (if 3-D), `radius`, `reliable` and `environment` (if any).
+    def predict(self, data: Any, per: Per = "sample") -> "pd.DataFrame":
+        """A row for each sample, or for each burst or file: position, `radius`, `reliable`, environment and zone.
 
-        An array holds samples shaped like the training data's, or is one such sample.
+        `data` is a survey, an array of samples shaped like the training data's, or one such sample.
         """
         import pandas as pd
 
-        return pd.DataFrame(self.model.predict(data if isinstance(data, Survey) else self._survey(data)), copy=False)
+        return pd.DataFrame(self.model.predict(as_survey(data, self.model.layout), per), copy=False)
 
-    def evaluate(self, survey: Survey) -> "Evaluation":
-        from csiloc.recipes.training import evaluate
+    def posterior(self, data: Any) -> Posterior:
+        """Each sample's weighted candidate positions, novelty, and probabilities of the environments and zones."""
+        return self.model.posterior(as_survey(data, self.model.layout))
 
-        return evaluate(self.model, survey)
+    def evaluate(self, survey: Survey, per: Per = "sample") -> "Evaluation":
+        from csiloc.reporting.metrics import evaluate
+
+        return evaluate(self.model, survey, per)
 
     def save(self, folder: str | PathLike[str]) -> None:
         storage.save(self.model, Path(folder), "model")
-
-    def _survey(self, values: Any) -> Survey:
-        csi, shape = np.asarray(values), self.model.layout.shape
-        if [size for size in csi.shape if size != 1] == [size for size in shape if size != 1]:
-            csi = csi.reshape(1, *shape)
-        return Survey(csi)
 
 
 def load(source: str | PathLike[str]) -> Localizer:

@@ -7,12 +7,13 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from csiloc.options import Options
 
 RecipeName = Literal["auto", "slope-ensemble", "cascade", "knn"]
-SplitKind = Literal["auto", "random", "group", "position", "time", "region", "kfold", "file", "none"]
+SplitKind = Literal["auto", "holdout", "random", "group", "position", "time", "region", "kfold", "file", "none"]
 MixingRule = Literal["mean", "weighted", "power", "median", "median-weighted", "random"]
 Effort = Literal["low", "medium", "high"]
 
 FOLDS = 8
-"""The data that is not held back is dealt into this many folds. Fold 0 validates and calibrates."""
+"""The data that is not held back is dealt into this many folds for cross-validation."""
+PAPER_RECIPES = ("slope-ensemble", "cascade")
 
 
 class Region(Options):
@@ -58,6 +59,10 @@ class SplitSettings(Options):
         if self.kind == "file" and self.file is None:
             raise ValueError("kind 'file' needs a file")
         return self
+
+    def as_in_papers(self) -> "SplitSettings":
+        """Both papers hold out a test set of positions, whatever the survey's size and order."""
+        return self.model_copy(update={"kind": "holdout"}) if self.kind == "auto" else self
 
 
 class SlopeSettings(Options):
@@ -146,3 +151,9 @@ class Settings(Options):
     slope_ensemble: SlopeEnsembleSettings = SlopeEnsembleSettings()
     knn: KnnSettings = KnnSettings()
     cascade: CascadeSettings = CascadeSettings()
+
+    @model_validator(mode="after")
+    def _papers_keep_their_protocol(self) -> Self:
+        if self.recipe in PAPER_RECIPES:
+            vars(self)["split"] = self.split.as_in_papers()
+        return self

@@ -1,23 +1,19 @@
-"""The first paper's rules for mixing the members' positions."""
+"""The rules of Sobehy, Renault and Mühlethaler (2019) for mixing the members' positions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, get_args
+from typing import get_args
 
 import numpy as np
 
-from csiloc.estimators.base import Belief, distance
-from csiloc.persistence.storage import Stored
+from csiloc.ensemble.combiner import Combined, Combiner, stacked
+from csiloc.estimators.base import Prediction, distance
 from csiloc.settings import MixingRule
 from csiloc.survey import content_ids
 
 RULES: tuple[MixingRule, ...] = get_args(MixingRule)
-
-
-class Combiner(Protocol):
-    def combine(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        """The (samples, axes) estimate, and (samples, any) signs of how far off it is."""
-        ...
+GRAIN = 0.05
+"""As a share of the best member's error. Members that agree more closely than this are no surer for it."""
 
 
 def mix(estimates: np.ndarray, rule: MixingRule, errors: np.ndarray, power: float = 4.0) -> np.ndarray:
@@ -46,18 +42,8 @@ def best_pick(estimates: np.ndarray, true: np.ndarray) -> np.ndarray:
     return np.asarray(estimates[np.arange(len(true)), distance(estimates, true[:, None]).argmin(1)])
 
 
-def stacked(beliefs: Sequence[Belief]) -> np.ndarray:
-    """(samples, members, axes) estimates."""
-    return np.stack([belief.estimate for belief in beliefs], 1)
-
-
-def spread(belief: Belief, around: np.ndarray) -> np.ndarray:
-    """How far from `around` the belief expects each sample to be."""
-    return np.asarray(np.vecdot(distance(belief.points, around[:, None]), belief.weights))
-
-
 @dataclass(eq=False)
-class Mixer(Stored):
+class Mixer(Combiner):
     """One rule, with the members' validation errors."""
 
     rule: MixingRule
@@ -65,17 +51,20 @@ class Mixer(Stored):
     power: float
 
     @classmethod
-    def fit(cls, beliefs: Sequence[Belief], true: np.ndarray, rule: MixingRule | None, power: float = 4.0) -> "Mixer":
+    def fit(
+        cls, predictions: Sequence[Prediction], true: np.ndarray, rule: MixingRule | None, power: float = 4.0
+    ) -> "Mixer":
         """Without a `rule`, takes the one with the least mean error on these validation samples."""
-        estimates = stacked(beliefs)
+        estimates = stacked(predictions)
         errors = distance(estimates, true[:, None]).mean(0)
         rules = [rule] if rule else [name for name in RULES if name != "random"]
         return cls(
             min(rules, key=lambda name: distance(mix(estimates, name, errors, power), true).mean()), errors, power
         )
 
-    def combine(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        estimate = mix(stacked(beliefs), self.rule, self.errors, self.power)
-        doubt = np.mean([np.log(belief.doubt) for belief in beliefs], 0)
-        spreads = [spread(belief, estimate) for belief in beliefs]
-        return estimate, np.column_stack([np.log(np.mean(spreads, 0) + 0.05 * self.errors.min() + 1e-9), doubt])
+    def combine(self, predictions: Sequence[Prediction]) -> Combined:
+        estimate = mix(stacked(predictions), self.rule, self.errors, self.power)
+        uncertainty = np.mean([np.log(prediction.uncertainty) for prediction in predictions], 0)
+        spreads = [prediction.spread(estimate) for prediction in predictions]
+        scores = np.column_stack([np.log(np.mean(spreads, 0) + GRAIN * self.errors.min() + 1e-9), uncertainty])
+        return Combined(estimate, np.full((len(estimate), len(predictions)), 1 / len(predictions)), scores)

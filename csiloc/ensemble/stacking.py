@@ -1,29 +1,37 @@
-"""Weighting the members sample by sample, by how sure each is and which agree."""
+"""Stacking (Wolpert, 1992) with weights that vary by sample, by how sure each member is and which agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from csiloc.ensemble.mixing import spread, stacked
-from csiloc.estimators.base import Belief, distance
-from csiloc.persistence.storage import Stored
+from csiloc.ensemble.combiner import Combined, Combiner, stacked
+from csiloc.estimators.base import Prediction, distance
 
 MEDIAN_STEPS = 4
+"""Of Weiszfeld's algorithm: enough to leave the gap between two clusters of estimates."""
 AGREEMENT = 10
 """Estimates within this many grains of each other are averaged."""
 RIDGE = 1.0
-"""Per independent unit of evidence, so that a gate with little to learn from stays close to its prior."""
+"""Per independent unit of evidence, so that a stacker with little to learn from stays close to its prior."""
 
 
-def _evidence(beliefs: Sequence[Belief], estimates: np.ndarray, grain: float) -> np.ndarray:
-    """(samples, 2 members + pairs) logarithms: each member's doubt and spread, and each pair's disagreement."""
-    first, second = np.triu_indices(len(beliefs), 1)
+@cache
+def _pairs(members: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(members, 1)
+
+
+def _evidence(predictions: Sequence[Prediction], estimates: np.ndarray, grain: float) -> np.ndarray:
+    """(samples, 2 members + pairs) logarithms: each member's uncertainty and spread, and each pair's disagreement."""
+    first, second = _pairs(len(predictions))
     lengths = [
-        *(spread(belief, belief.estimate) for belief in beliefs),
+        *(prediction.spread(prediction.estimate) for prediction in predictions),
         distance(estimates[:, first], estimates[:, second]),
     ]
-    return np.log(np.column_stack([*(belief.doubt for belief in beliefs), np.column_stack(lengths) + grain]))
+    return np.log(
+        np.column_stack([*(prediction.uncertainty for prediction in predictions), np.column_stack(lengths) + grain])
+    )
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
@@ -32,7 +40,7 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
 
 
 @dataclass(eq=False)
-class Gate(Stored):
+class Stacker(Combiner):
     """A softmax that is linear in the logarithms of the evidence, so its weights are power laws of it.
 
     grain: metres; disagreement finer than this means nothing.
@@ -45,21 +53,21 @@ class Gate(Stored):
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, beliefs: Sequence[Belief], true: np.ndarray, importance: np.ndarray, units: int) -> "Gate":
+    def fit(cls, predictions: Sequence[Prediction], true: np.ndarray, importance: np.ndarray, units: int) -> "Stacker":
         """Minimise the `importance`-weighted mean error of held-out predictions from so many independent units."""
         from scipy.optimize import minimize
 
-        estimates, count = stacked(beliefs), len(beliefs)
+        estimates, count = stacked(predictions), len(predictions)
         offsets = estimates - true[:, None]
         errors = distance(estimates, true[:, None])
         grain = float(np.quantile(errors, 0.25, axis=0).min()) + 1e-4
-        evidence = _evidence(beliefs, estimates, grain)
+        evidence = _evidence(predictions, estimates, grain)
         centre, scale = evidence.mean(0), evidence.std(0) + 0.05
         design = np.column_stack([(evidence - centre) / scale, np.ones(len(true))])
         share = importance / (importance @ errors.min(1) + grain * importance.sum())
         penalty = np.append(np.full(len(centre), RIDGE / units), 0.01 / units)[:, None]
 
-        # Before any evidence, a member counts for less when it is more doubtful, or more spread out, than usual.
+        # Before any evidence, a member counts for less when it is more uncertain, or more spread out, than usual.
         usual = np.log(np.median(errors, 0) + grain)
         prior = np.vstack(
             [-np.eye(count), -np.eye(count) / 2, np.zeros((len(centre) - 2 * count, count)), usual.mean() - usual]
@@ -78,25 +86,17 @@ class Gate(Stored):
         best = minimize(loss, prior.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 150}).x.reshape(-1, count)
         return cls(grain, centre, scale, best[:-1], best[-1])
 
-    def _weigh(self, beliefs: Sequence[Belief], estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        evidence = (_evidence(beliefs, estimates, self.grain) - self.centre) / self.scale
-        return _softmax(evidence @ self.slopes + self.bias), evidence
-
-    def weights(self, beliefs: Sequence[Belief]) -> np.ndarray:
-        """(samples, members)."""
-        return self._weigh(beliefs, stacked(beliefs))[0]
-
-    def combine(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        estimates = stacked(beliefs)
-        weights, evidence = self._weigh(beliefs, estimates)
+    def combine(self, predictions: Sequence[Prediction]) -> Combined:
+        estimates = stacked(predictions)
+        evidence = (_evidence(predictions, estimates, self.grain) - self.centre) / self.scale
+        weights = _softmax(evidence @ self.slopes + self.bias)
         estimate = (weights[:, None] @ estimates)[:, 0]
         # Towards the weighted geometric median: where members name different places, their mean is at none of them.
         for _ in range(MEDIAN_STEPS):
             pull = weights / (distance(estimates, estimate[:, None]) + AGREEMENT * self.grain)
             estimate = (pull[:, None] @ estimates)[:, 0] / pull.sum(1, keepdims=True)
-        spreads = np.column_stack([spread(belief, estimate) for belief in beliefs])
-        doubts = evidence[:, : len(beliefs)]
+        spreads = np.column_stack([prediction.spread(estimate) for prediction in predictions])
+        uncertainties = evidence[:, : len(predictions)]
         lengths = np.column_stack([np.vecdot(weights, spreads), spreads.mean(1)])
-        return estimate, np.column_stack(
-            [np.log(lengths + self.grain), np.vecdot(weights, doubts), doubts.mean(1), weights]
-        )
+        scores = [np.log(lengths + self.grain), np.vecdot(weights, uncertainties), uncertainties.mean(1), weights]
+        return Combined(estimate, weights, np.column_stack(scores))

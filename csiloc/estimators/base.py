@@ -1,79 +1,116 @@
-"""What every learner takes and gives."""
+"""What every estimator takes and gives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from csiloc.persistence.storage import Stored
+from csiloc.parameters import Parametrized
 
 Blocks = Sequence[np.ndarray]
 """A (samples, features) array for each of a member's features."""
 
 
 @dataclass(eq=False)
-class Belief(Stored):
-    """Where a learner thinks that samples are.
+class Prediction:
+    """Where one estimator puts some samples.
 
     estimate: (samples, axes).
-    points, weights: (samples, count, axes) and (samples, count), the places it holds possible, likeliest first.
-    doubt: (samples,), positive, larger for input that is far from what it learned.
+    points, weights: (samples, count, axes) and (samples, count), the candidate positions, likeliest first.
+    uncertainty: (samples,), positive, larger for input that is far from what it learned.
     """
 
     estimate: np.ndarray
     points: np.ndarray
     weights: np.ndarray
-    doubt: np.ndarray
+    uncertainty: np.ndarray
 
     @classmethod
-    def at(cls, estimate: np.ndarray) -> "Belief":
-        """The belief of a plain regressor."""
+    def at(cls, estimate: np.ndarray) -> "Prediction":
+        """The prediction of a plain regressor."""
         ones = np.ones(len(estimate), np.float32)
         return cls(estimate, estimate[:, None], ones[:, None], ones)
 
     @classmethod
-    def among(cls, points: np.ndarray, weights: np.ndarray, doubt: np.ndarray) -> "Belief":
-        """A belief whose estimate is the weighted mean of its points."""
+    def among(cls, points: np.ndarray, weights: np.ndarray, uncertainty: np.ndarray) -> "Prediction":
+        """A prediction whose estimate is the weighted mean of its points."""
         weights = weights / weights.sum(1, keepdims=True)
-        return cls((weights[:, None] @ points)[:, 0], points, weights, doubt)
+        return cls((weights[:, None] @ points)[:, 0], points, weights, uncertainty)
 
     @classmethod
-    def joined(cls, beliefs: Sequence["Belief"]) -> "Belief":
-        if len(beliefs) == 1:
-            return beliefs[0]
-        count = min(belief.weights.shape[1] for belief in beliefs)
+    def joined(cls, predictions: Sequence["Prediction"]) -> "Prediction":
+        if len(predictions) == 1:
+            return predictions[0]
+        count = max(prediction.weights.shape[1] for prediction in predictions)
+        padded = [pad_candidates(prediction.points, prediction.weights, count) for prediction in predictions]
         return cls(
-            np.concatenate([belief.estimate for belief in beliefs]),
-            np.concatenate([belief.points[:, :count] for belief in beliefs]),
-            np.concatenate([belief.weights[:, :count] for belief in beliefs]),
-            np.concatenate([belief.doubt for belief in beliefs]),
+            np.concatenate([prediction.estimate for prediction in predictions]),
+            np.concatenate([points for points, _ in padded]),
+            np.concatenate([weights for _, weights in padded]),
+            np.concatenate([prediction.uncertainty for prediction in predictions]),
         )
 
-    def __getitem__(self, rows: np.ndarray) -> "Belief":
-        return Belief(self.estimate[rows], self.points[rows], self.weights[rows], self.doubt[rows])
+    def __getitem__(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(self.estimate[rows], self.points[rows], self.weights[rows], self.uncertainty[rows])
 
-    def top(self, count: int) -> "Belief":
-        """The belief in its likeliest `count` points alone."""
-        return Belief.among(self.points[:, :count], self.weights[:, :count], self.doubt)
+    def top(self, count: int | np.ndarray) -> "Prediction":
+        """The prediction from the likeliest `count` points alone. The count may differ from sample to sample."""
+        weights = self.weights[:, : np.max(count)]
+        kept = np.arange(weights.shape[1]) < np.reshape(count, (-1, 1))
+        return Prediction.among(self.points[:, : np.max(count)], weights * kept, self.uncertainty)
+
+    def shifted(self, offset: np.ndarray) -> "Prediction":
+        return Prediction(self.estimate + offset, self.points + offset, self.weights, self.uncertainty)
+
+    def spread(self, around: np.ndarray) -> np.ndarray:
+        """How far from `around` each sample is expected to be."""
+        return np.asarray(np.vecdot(distance(self.points, around[:, None]), self.weights))
 
 
-class Learner(Stored, BaseEstimator):
-    """Maps features to targets: positions, or one-hot rows when it names the environment."""
+def pad_candidates(points: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`count` candidates for each sample. The added ones repeat the last, with no weight."""
+    if (missing := count - weights.shape[1]) == 0:
+        return points, weights
+    return np.pad(points, ((0, 0), (0, missing), (0, 0)), "edge"), np.pad(weights, ((0, 0), (0, missing)))
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What else is known of the training rows. Each array has a value for each row.
+
+    place: equal for repeats of one surveyed position, whatever their labels' jitter.
+    unit: equal for rows that cross-validation keeps together, such as a day's or a walk's.
+    zone: the zone's number.
+    validation: held-out features and targets, only for drawing a learning curve.
+    """
+
+    place: np.ndarray
+    unit: np.ndarray
+    zone: np.ndarray | None = None
+    time: np.ndarray | None = None
+    validation: tuple[Blocks, np.ndarray] | None = None
+
+
+class Estimator(Parametrized):
+    """Maps features to targets: positions near the origin, or one-hot rows when it classifies."""
 
     uses_torch: ClassVar[bool] = False
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: tuple[Blocks, np.ndarray] | None = None) -> Self:
-        """`validation` only draws the learning curve."""
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         raise NotImplementedError
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         raise NotImplementedError
 
     @property
+    def is_slow(self) -> bool:
+        """Whether it takes much longer to fit than a kNN. Those are started first."""
+        return self.uses_torch
+
+    @property
     def curves(self) -> dict[str, list[float]]:
-        """Figures by epoch."""
+        """Figures by epoch, from the last `fit`. They are not saved with the model."""
         return getattr(self, "curves_", {})
 
 

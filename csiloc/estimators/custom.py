@@ -1,24 +1,32 @@
 """A user's own scikit-learn transformer or regressor, named by import path."""
 
+from dataclasses import field
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from csiloc.errors import CsilocError
-from csiloc.estimators.base import Belief, Blocks, Learner
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.neighbours.knn import NearestNeighbours
 from csiloc.estimators.projection import Projection
 from csiloc.features.base import Feature
 
 # What scikit-learn's own estimators hold, and skops does not trust by itself.
-_TRUSTED_PREFIXES = ("sklearn.", "numpy.dtype", "numpy.random.")
+_TRUSTED_PREFIXES = (
+    "sklearn.",
+    "numpy.dtype",
+    "numpy.random.",
+    "scipy.interpolate._bsplines.",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+)
 
 
 def estimator_class(path: str) -> Any:
     """Only estimators are ever built, so a model file cannot name an arbitrary function to call."""
+    from sklearn.base import BaseEstimator
+
     module, _, name = path.rpartition(".")
     try:
         found = getattr(import_module(module), name)
@@ -42,9 +50,8 @@ def build(path: str, params: dict[str, Any]) -> Any:
 class CustomFeature(Feature):
     """A transformer of raw channels. It is never fitted."""
 
-    def __init__(self, path: str, params: dict[str, Any]) -> None:
-        self.path = path
-        self.params = params
+    path: str
+    params: dict[str, Any]
 
     @property
     def name(self) -> str:
@@ -61,15 +68,17 @@ class CustomFeature(Feature):
         return np.nan_to_num(values)
 
 
-class CustomLearner(Learner):
+class CustomEstimator(Estimator):
     """A regressor of the scaled features; or a transformer of them, followed by a kNN. Stored through skops."""
 
-    def __init__(self, path: str, params: dict[str, Any], seed: int = 0) -> None:
-        self.path = path
-        self.params = params
-        self.seed = seed
+    path: str
+    params: dict[str, Any]
+    seed: int = 0
+    projection_: Projection = field(init=False)
+    archive_: np.ndarray = field(init=False)
+    neighbours_: NearestNeighbours | None = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from sklearn.base import is_regressor
         from sklearn.multioutput import MultiOutputRegressor
         from sklearn.utils import get_tags
@@ -106,8 +115,8 @@ class CustomLearner(Learner):
     def _transformed(self, inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self._estimator.transform(inputs), np.float32)
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         inputs = self.projection_.transform(blocks)
         if self.neighbours_:
-            return self.neighbours_.believe([self._transformed(inputs)])
-        return Belief.at(np.asarray(self._estimator.predict(inputs), float))
+            return self.neighbours_.predict([self._transformed(inputs)])
+        return Prediction.at(np.asarray(self._estimator.predict(inputs), float))

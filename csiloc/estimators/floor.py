@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-REPEAT_GRAIN = 1e-3
-_MIXERS = np.array([1, 2**31 + 11, 2**53 + 2**21 + 5])
+from csiloc.places import REPEAT_DISTANCE, cell_numbers
 
 
 def tree(position: np.ndarray) -> Any:
@@ -17,21 +16,12 @@ def tree(position: np.ndarray) -> Any:
 def floor_size(position: np.ndarray) -> float:
     """The side of a square as large as the floor; for a line, a fifth of its length."""
     narrow, wide = np.sqrt(12 * np.linalg.eigvalsh(np.cov(position[:, :2].T, bias=True)).clip(0))
-    return float(max(np.sqrt(narrow * wide), wide / 5, REPEAT_GRAIN))
+    return float(max(np.sqrt(narrow * wide), wide / 5, REPEAT_DISTANCE))
 
 
-def cells(position: np.ndarray, size: float = REPEAT_GRAIN) -> np.ndarray:
+def cells(position: np.ndarray, size: float = REPEAT_DISTANCE) -> np.ndarray:
     """The number, from 0, of the cube that each position lies in. At the default size, repeats share one."""
-    index = np.round((position - np.median(position, axis=0)) / size).astype(np.int64)
-    # One wrapping integer key sorts many times faster than rows do.
-    return np.unique(index @ _MIXERS[: index.shape[1]], return_inverse=True)[1]
-
-
-def cell_means(values: np.ndarray, cell: np.ndarray) -> np.ndarray:
-    order = np.argsort(cell, kind="stable")
-    counts = np.bincount(cell)
-    sums = np.add.reduceat(values[order], counts.cumsum() - counts)
-    return np.asarray(sums / counts.reshape(-1, *[1] * (values.ndim - 1)), values.dtype)
+    return cell_numbers(position - np.median(position, axis=0), size)
 
 
 def scattered(position: np.ndarray, spread: float | np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:

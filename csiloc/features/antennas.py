@@ -4,7 +4,6 @@ from functools import cached_property
 from math import ceil
 
 import numpy as np
-from sklearn.base import clone
 
 from csiloc.features.base import Feature, parts
 
@@ -14,22 +13,17 @@ MOST_BINS = 128
 class FirstAntennas(Feature):
     """Another feature, of the first `antennas` of the first `arrays` only. `augmented` is passed on to it."""
 
-    def __init__(self, feature: Feature, arrays: int, antennas: int, augmented: int | None = None) -> None:
-        self.feature = feature
-        self.arrays = arrays
-        self.antennas = antennas
-        self.augmented = augmented
+    feature: Feature
+    arrays: int
+    antennas: int
+    augmented: int | None = None
 
     @cached_property
     def _inner(self) -> Feature:
-        return self.feature if self.augmented is None else clone(self.feature).set_params(augmented=self.augmented)
+        return self.feature if self.augmented is None else self.feature.clone(augmented=self.augmented)
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
         return self._inner.extract(channels[:, : self.arrays, : self.antennas])
-
-    @property
-    def name(self) -> str:
-        return f"{self._inner.name} of {self.arrays}x{self.antennas}"
 
 
 class RealImaginary(Feature):

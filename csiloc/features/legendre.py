@@ -1,15 +1,22 @@
-"""A channel as a few smooth basis functions of frequency, and the features that follow from those."""
+"""A channel as a few Legendre coefficients over frequency, and the features that follow from those."""
 
 from functools import cached_property
 
 import numpy as np
 
-from csiloc.features.base import Feature, parts, turned
+from csiloc.features.base import Feature, flat, parts, turned
+from csiloc.features.cache import FeatureCache
 
-MOST_TAPS = 1024
+MOST_COEFFICIENTS = 1024
 """Values kept of one array."""
 MOST_PRODUCTS = 512
 """Products of antenna pairs kept of one array."""
+FEWEST_TERMS, MOST_TERMS = 8, 128
+"""Of one antenna. The upper limit follows a delay spread of 40 / bandwidth, more than a room has."""
+NOISE_MARGIN = 1.5
+"""A term counts as signal by what it has over this multiple of the noise, which the weakest quarter of terms gives."""
+KEPT_POWER = 0.9997
+"""The share of the signal that the kept terms hold. What is cut lies 35 dB down, below most receivers' noise."""
 
 
 def smooth_basis(grid: np.ndarray, terms: int) -> np.ndarray:
@@ -43,31 +50,32 @@ def phase_slope(channels: np.ndarray, grid: np.ndarray) -> np.ndarray:
     return slope
 
 
-class Taps(Feature):
-    """Each antenna's spectrum in `terms` basis functions, once its array's timing offset is removed."""
+class Legendre(Feature):
+    """Each antenna's spectrum in `terms` Legendre polynomials, once its array's timing offset is removed."""
 
-    def __init__(self, grid: np.ndarray, terms: int, arrays: int, antennas: int, is_complex: bool) -> None:
-        self.grid = grid
-        self.terms = terms
-        self.arrays = arrays
-        self.antennas = antennas
-        self.is_complex = is_complex
+    gain_exponent = 1
+
+    grid: np.ndarray
+    terms: int
+    arrays: int
+    antennas: int
+    is_complex: bool
 
     @classmethod
-    def suited_to(cls, channels: np.ndarray, grid: np.ndarray) -> "Taps":
+    def suited_to(cls, channels: np.ndarray, grid: np.ndarray) -> "Legendre":
         """As many terms as stand above the noise in these samples."""
         _, arrays, antennas, subcarriers = channels.shape
-        widest = cls(grid, min(subcarriers, 256), arrays, antennas, np.iscomplexobj(channels))
-        taps = widest.coefficients(channels)
-        power = np.square(np.abs(unit_norm(taps.reshape(len(taps), arrays, -1)))).reshape(-1, widest.terms).mean(0)
-        excess = (power - 1.5 * np.quantile(power, 0.25)).clip(0)
-        needed = 1 + int(np.searchsorted(excess.cumsum(), 0.9997 * excess.sum()))
-        terms = min(max(needed, 8), max(MOST_TAPS // antennas, 4), subcarriers, 128)
+        widest = cls(grid, min(subcarriers, 2 * MOST_TERMS), arrays, antennas, np.iscomplexobj(channels))
+        coefficients = widest.coefficients(channels)
+        power = (
+            np.square(np.abs(unit_norm(coefficients.reshape(len(coefficients), arrays, -1))))
+            .reshape(-1, widest.terms)
+            .mean(0)
+        )
+        excess = (power - NOISE_MARGIN * np.quantile(power, 0.25)).clip(0)
+        needed = 1 + int(np.searchsorted(excess.cumsum(), KEPT_POWER * excess.sum()))
+        terms = min(max(needed, FEWEST_TERMS), max(MOST_COEFFICIENTS // antennas, 4), subcarriers, MOST_TERMS)
         return cls(grid, terms, arrays, antennas, widest.is_complex)
-
-    @property
-    def name(self) -> str:
-        return f"taps({self.terms})"
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -88,47 +96,46 @@ class Taps(Feature):
         return turned(values, turn)
 
 
-class TapFeature(Feature):
-    """Computed from taps, so that any number of these cost one pass over the raw channels."""
+class LegendreFeature(Feature):
+    """Computed from coefficients, so that any number of these cost one pass over the raw channels."""
 
-    source: Taps
-
-    def __init__(self, source: Taps) -> None:
-        self.source = source
-
-    @property
-    def name(self) -> str:
-        return f"{type(self).__name__.lower()}({self.source.terms})"
+    source: Legendre
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
         return self.derive(self.source.transform(channels))
 
-    def derive(self, flat: np.ndarray) -> np.ndarray:
-        taps = flat.view(np.complex64) if self.source.is_complex else flat
-        values = self.from_taps(taps.reshape(len(flat), self.source.arrays, self.source.antennas, -1))
-        return np.ascontiguousarray(values, np.float32).reshape(len(flat), -1)
+    def compute(self, cache: FeatureCache) -> np.ndarray:
+        return self.derive(cache[self.source])
 
-    def from_taps(self, taps: np.ndarray) -> np.ndarray:
+    def derive(self, values: np.ndarray) -> np.ndarray:
+        coefficients = values.view(np.complex64) if self.source.is_complex else values
+        return flat(
+            self.from_coefficients(coefficients.reshape(len(values), self.source.arrays, self.source.antennas, -1))
+        )
+
+    def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def spectrum(self, taps: np.ndarray, points: int) -> np.ndarray:
+    def spectrum(self, coefficients: np.ndarray, points: int) -> np.ndarray:
         """The smoothed spectrum at the centres of so many equal parts of the band."""
         size = len(self.source.grid)
         points = min(points, size)
         readout = self.source.basis[((np.arange(points) + 0.5) * size / points).astype(int)].T
-        return np.asarray(taps.reshape(-1, len(readout)) @ readout).reshape(*taps.shape[:3], points)
+        return np.asarray(coefficients.reshape(-1, len(readout)) @ readout).reshape(*coefficients.shape[:3], points)
 
 
-class Envelope(TapFeature):
+class Envelope(LegendreFeature):
     """The root of the smoothed magnitudes, which tames strong antennas without amplifying the noise in fades."""
 
-    def from_taps(self, taps: np.ndarray) -> np.ndarray:
-        spectrum = self.spectrum(taps, self.source.terms * 3 // 2)
+    gain_exponent = 0.5
+
+    def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
+        spectrum = self.spectrum(coefficients, self.source.terms * 3 // 2)
         root = np.sqrt(np.abs(spectrum))
         return root if self.source.is_complex else np.copysign(root, spectrum)
 
 
-class Covariance(TapFeature):
+class Covariance(LegendreFeature):
     """Products of antenna pairs across the band: they keep phase differences, and cancel each packet's offsets."""
 
     @cached_property
@@ -138,9 +145,9 @@ class Covariance(TapFeature):
         nearest = np.argsort(second - first, kind="stable")[: MOST_PRODUCTS // points]
         return first[nearest], second[nearest], points
 
-    def from_taps(self, taps: np.ndarray) -> np.ndarray:
+    def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
         first, second, points = self._pairs
-        spectrum = self.spectrum(unit_norm(taps), points)
+        spectrum = self.spectrum(unit_norm(coefficients), points)
         return parts(spectrum[:, :, first] * spectrum[:, :, second].conj())
 
     def rephased(self, values: np.ndarray, turn: np.ndarray) -> np.ndarray:
@@ -148,9 +155,25 @@ class Covariance(TapFeature):
         return turned(values, turn[..., first] * turn[..., second].conj())
 
 
-class Shape(TapFeature):
+class Shape(LegendreFeature):
     """Each antenna's complex spectrum without its gain, phase and timing, so antennas need no phase lock."""
 
-    def from_taps(self, taps: np.ndarray) -> np.ndarray:
-        taps = unit_norm(taps)
-        return parts(taps * taps[..., :1].conj())
+    def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
+        coefficients = unit_norm(coefficients)
+        return parts(coefficients * coefficients[..., :1].conj())
+
+
+class Normalized(Feature):
+    """Another feature with each array's values scaled to length 1, which takes the receiver's gain out of it."""
+
+    source: Feature
+    arrays: int
+
+    def extract(self, channels: np.ndarray) -> np.ndarray:
+        return self._scaled(self.source.transform(channels))
+
+    def compute(self, cache: FeatureCache) -> np.ndarray:
+        return self._scaled(cache[self.source])
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        return flat(unit_norm(values.reshape(len(values), self.arrays, -1)))

@@ -22,21 +22,14 @@ class Slopes(Feature):
     spectrum that was scattered about its line and fitted again.
     """
 
-    def __init__(
-        self,
-        grid: np.ndarray,
-        degree: int | tuple[int, int] | None = None,
-        sections: int | None = None,
-        points: int = 66,
-        differences: bool = True,
-        augmented: int | None = None,
-    ) -> None:
-        self.grid = grid
-        self.degree = degree
-        self.sections = sections
-        self.points = points
-        self.differences = differences
-        self.augmented = augmented
+    gain_exponent = 1
+
+    grid: np.ndarray
+    degree: int | tuple[int, int] | None = None
+    sections: int | None = None
+    points: int = 66
+    differences: bool = True
+    augmented: int | None = None
 
     @cached_property
     def polynomial(self) -> SectionedFit:

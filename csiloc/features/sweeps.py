@@ -9,6 +9,7 @@ from csiloc.features.base import Feature, parts, turned
 
 MOST_VALUES = 2048
 """Complex values kept of a sample. Past this, whole sweeps are thinned evenly, or they would rival the survey."""
+MOST_MAGNITUDES = 512
 
 
 def _thinned(sweeps: np.ndarray) -> np.ndarray:
@@ -22,12 +23,25 @@ class RSS(Feature):
         power = np.vecdot(channels, channels).real / channels.shape[-1]
         return 10 * np.log10(np.where(power > 0, power, 1))
 
+    def amplified(self, values: np.ndarray, decibels: np.ndarray) -> np.ndarray:
+        return np.asarray(values + (values != 0) * decibels[:, None], np.float32)
+
+
+class Magnitudes(Feature):
+    """|H(f)| as measured, thinned like a sweep."""
+
+    gain_exponent = 1
+
+    def extract(self, channels: np.ndarray) -> np.ndarray:
+        return np.abs(channels[..., :: ceil(prod(channels.shape[1:]) / MOST_MAGNITUDES)])
+
 
 class CTF(Feature):
     """H(f), as real and imaginary parts; with `scalar`, at the centre of the band only."""
 
-    def __init__(self, scalar: bool = False) -> None:
-        self.scalar = scalar
+    gain_exponent = 1
+
+    scalar: bool = False
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
         return parts(channels[..., [channels.shape[-1] // 2]]) if self.scalar else _thinned(channels)
@@ -39,8 +53,9 @@ class CTF(Feature):
 class FCF(Feature):
     """R(m), the sum of H(f) conj(H(f + m)), for every shift m; with `scalar`, for one step only."""
 
-    def __init__(self, scalar: bool = False) -> None:
-        self.scalar = scalar
+    gain_exponent = 2
+
+    scalar: bool = False
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
         from scipy import fft

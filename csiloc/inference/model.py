@@ -1,86 +1,167 @@
-"""A whole localizer: raw channels in, positions out."""
+"""A whole localizer: measurements in, a posterior out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from csiloc.features.cache import FeatureCache
-from csiloc.inference.site import Member, Site
-from csiloc.layout import Layout
+from csiloc.inference.bursts import BurstFusion, bursts_of
+from csiloc.inference.classifier import Classifier
+from csiloc.inference.member import NewSamples, Samples
+from csiloc.inference.posterior import Posterior
+from csiloc.inference.site import Site
+from csiloc.layout import Layout, Measurements
 from csiloc.parallel import cores, map_threads
-from csiloc.persistence.storage import Stored
 from csiloc.survey import Survey
 
 AXES = ("x", "y", "z")
 FEWEST_ROWS = 128
-ROUTER_MAJORITY = 0.6
-"""A position is unreliable when its environment got less of the vote than this."""
+"""Of a block that is worth a thread."""
+
+Per = Literal["sample", "burst", "file"]
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
-class Model(Stored):
-    """Names the environment if there are several, then lets that environment's site locate.
+class HeldOutRecord:
+    """What cross-validation made of the samples that the model then learned from. A later model is compared with it.
 
-    environments: their names, or none. `sites` is keyed by these, or by "" alone.
-    router: members whose votes name the environment.
+    ids: ascending. unit_name: what the folds kept whole.
+    """
+
+    ids: np.ndarray
+    estimate: np.ndarray
+    zone: np.ndarray
+    unit_name: str
+
+
+@dataclass(eq=False)
+class Model:
+    """Classifies the environment if there are several, lets that environment's site locate, and classifies the zone.
+
+    environments, zones: their names, or none. `sites` is keyed by the environments, or by "" alone.
+    router, zoner: the classifiers of the environment and of the zone.
     calibration: the factor that makes the radius hold the true position 90% of the time.
     seen: the ids of every sample that trained, chose, weighted or calibrated any part.
-    about: plain values that describe the training run.
+    about: plain values that describe the training run. Nothing in a prediction depends on them.
     """
 
     layout: Layout
     environments: list[str]
-    router: list[Member]
+    router: Classifier | None
     sites: dict[str, Site]
     calibration: float
     seen: np.ndarray
+    zones: list[str] = field(default_factory=list)
+    zoner: Classifier | None = None
+    bursts: BurstFusion = field(default_factory=BurstFusion)
+    held_out: HeldOutRecord | None = None
     about: dict[str, Any] = field(default_factory=dict)
 
     @property
     def axes(self) -> tuple[str, ...]:
         return AXES[: max((site.extent.shape[1] for site in self.sites.values()), default=0)]
 
-    def predict(self, survey: Survey) -> dict[str, np.ndarray]:
-        """The columns of the prediction table. An unusable sample has NaN for its position and radius."""
+    def site(self, environment: int) -> Site:
+        return self.sites[self.environments[environment] if self.environments else ""]
+
+    def posterior(self, survey: Survey, candidates: int | None = None) -> Posterior:
+        """A row for each sample, with at most so many candidate positions."""
+        return Posterior.joined(self._by_block(survey, lambda part: part.top(candidates) if candidates else part))
+
+    def predict(self, survey: Survey, per: Per = "sample") -> dict[str, np.ndarray]:
+        """The columns of the prediction table, with a row for each sample, burst or file."""
+        if per == "sample":
+            tables = self._by_block(survey, self.table)
+            return (
+                tables[0] if len(tables) == 1 else {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}
+            )
+        names, burst = bursts_of(survey, per)
+        fused = self.bursts.fuse(self.posterior(survey, self.bursts.CANDIDATES), burst, self)
+        return self.table(fused) | {per: names, "samples": np.bincount(burst)}
+
+    def _by_block(self, survey: Survey, finish: Callable[[Posterior], Result]) -> list[Result]:
         self.layout.check(survey)
         # Small channels would make one block, and leave the other cores idle.
-        parts = survey.blocks(most=max(FEWEST_ROWS, ceil(len(survey) / cores())))
-        blocks = map_threads(lambda rows: self._predict(self.layout.channels(survey, rows)), parts, "Locating")
-        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        blocks = survey.blocks(most=max(FEWEST_ROWS, ceil(len(survey) / cores())))
+        return map_threads(
+            lambda rows: finish(self.posterior_of(self.layout.measurements(survey, rows))), blocks, "Locating"
+        )
 
-    def _predict(self, channels: np.ndarray) -> dict[str, np.ndarray]:
-        count = len(channels)
-        usable = usable_samples(channels)
-        cache = FeatureCache(channels if usable.all() else np.where(usable[:, None, None, None], channels, 0))
-        position, radius = np.full((count, len(self.axes)), np.nan), np.full(count, np.nan)
-        names = np.array(self.environments or [""], object)
-        named, reliable = np.zeros(count, int), usable.copy()
+    def posterior_of(self, measurements: Measurements) -> Posterior:
+        if (usable := measurements.usable).all():
+            return self.infer(NewSamples(measurements))
+        rows = [np.flatnonzero(~usable), np.flatnonzero(usable)]
+        parts = [Posterior.unusable(len(rows[0]), len(self.axes), len(self.environments), len(self.zones))]
+        if usable.any():
+            parts.append(self.infer(NewSamples(measurements, rows[1])))
+        return Posterior.joined(parts, rows)
+
+    def infer(self, samples: Samples) -> Posterior:
+        """The one way from usable samples to an answer."""
+        posterior = self._located(samples)
+        if self.zoner:
+            posterior.zone = self.zoner.probabilities(samples, *[posterior.zone] * bool(posterior.zone.size))
+        else:
+            posterior.zone = np.ones((len(samples), len(self.zones)))
+        if self.router or not self.sites:
+            posterior.reliable = self.trusts(posterior)
+        return posterior
+
+    def zone_votes(self, samples: Samples) -> np.ndarray:
+        """(samples, zones), from the positions alone."""
+        return self._located(samples).zone
+
+    def _located(self, samples: Samples) -> Posterior:
+        environment = self.router.probabilities(samples) if self.router else np.ones((len(samples), 1))
+        if self.sites:
+            named = environment.argmax(1)
+            masks = {number: named == number for number in set(named.tolist())}
+            parts = [self.site(number).infer(samples.select(mask), self.calibration) for number, mask in masks.items()]
+            posterior = Posterior.joined(parts, [np.flatnonzero(mask) for mask in masks.values()])
+        else:
+            posterior = Posterior.unusable(len(samples), 0, 0, 0)
+            posterior.usable[:], posterior.novelty[:] = True, 0
+        posterior.environment = environment[:, : len(self.environments)]
+        return posterior
+
+    def trusts(self, posterior: Posterior) -> np.ndarray:
+        """(samples,) whether each answer is worth much more than a guess."""
+        reliable = posterior.usable.copy()
         if self.router:
-            votes = np.mean([member.believe(cache).estimate for member in self.router], 0)
-            named = votes.argmax(1)
-            reliable &= votes.max(1) >= ROUTER_MAJORITY
-        for number in np.unique(named[usable]) if self.sites else ():
-            site, here = self.sites[names[number]], usable & (named == number)
-            position[here], scale, familiar = site.predict(cache.select(here))
-            radius[here] = np.minimum(self.calibration * scale, site.diagonal)
-            reliable[here] &= familiar & (radius[here] <= site.gross)
-        columns = dict(zip(self.axes, position.T, strict=True)) | {"radius": radius, "reliable": reliable}
+            reliable &= posterior.environment.max(1) >= self.router.confident
+        if not self.sites:
+            return reliable & (posterior.zone.max(1) >= self.zoner.confident) if self.zoner else reliable
+        named = self.named(posterior)
+        for number in set(named.tolist()):
+            here = named == number
+            reliable[here] &= self.site(number).trusts(posterior.radius[here], posterior.novelty[here])
+        return reliable
+
+    def named(self, posterior: Posterior) -> np.ndarray:
+        """(samples,) the number of the likeliest environment."""
+        return posterior.environment.argmax(1) if self.environments else np.zeros(len(posterior), int)
+
+    def table(self, posterior: Posterior) -> dict[str, np.ndarray]:
+        columns = dict(zip(self.axes, posterior.estimate.T, strict=True))
+        zone = {}
+        if self.zones:
+            zone["zone"] = _likeliest(self.zones, posterior.zone, posterior.usable)
+            zone["zone_probability"] = np.where(posterior.usable, posterior.zone.max(1), np.nan)
+        columns |= {"radius": posterior.radius} if self.sites or not zone else zone
+        columns["reliable"] = posterior.reliable
         if self.environments:
-            columns["environment"] = np.where(usable, names[named], "")
-        return columns
+            columns["environment"] = _likeliest(self.environments, posterior.environment, posterior.usable)
+        return columns | zone
 
 
-def usable_samples(channels: np.ndarray) -> np.ndarray:
-    """(samples,) false where a value is not finite, or nothing was heard."""
-    flat = channels.reshape(len(channels), -1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        energy = np.vecdot(flat, flat).real
-    return np.asarray(np.isfinite(energy) & (energy > 0))
+def _likeliest(names: list[str], probabilities: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    return np.where(usable, np.array(names, object)[probabilities.argmax(1)], "")
 
 
 def positions(columns: Mapping[str, Any]) -> np.ndarray:
     """(samples, axes), from a table of predictions."""
-    return np.column_stack([columns[axis] for axis in AXES if axis in columns])
+    found = [columns[axis] for axis in AXES if axis in columns]
+    return np.column_stack(found) if found else np.empty((len(columns["reliable"]), 0))

@@ -6,59 +6,35 @@ from functools import cached_property
 
 import numpy as np
 
-from csiloc.ensemble.mixing import Combiner, spread
-from csiloc.estimators.base import Belief, Learner, distance
-from csiloc.features.base import Feature
-from csiloc.features.cache import FeatureCache
-from csiloc.persistence.storage import Stored
-from csiloc.uncertainty.confidence import ErrorScale, Guard
-
-SHORTCUT_LOSS = 1.02
-SHORTCUT_SHARES = (0.95, 0.9, 0.8, 0.6, 0.4)
-SHORTCUT_EVIDENCE = 40
+from csiloc.ensemble.combiner import Combiner
+from csiloc.estimators.base import Prediction
+from csiloc.inference.classifier import ZoneMap
+from csiloc.inference.member import Member, Samples
+from csiloc.inference.posterior import Posterior
+from csiloc.uncertainty.conformal import ErrorScale
+from csiloc.uncertainty.novelty import NoveltyDetector
 
 
 @dataclass(eq=False)
-class Member(Stored):
-    """A learner, and the features that it takes."""
-
-    name: str
-    features: tuple[Feature, ...]
-    learner: Learner
-
-    def believe(self, cache: FeatureCache) -> Belief:
-        return self.learner.believe(cache.blocks(self.features))
-
-
-@dataclass(eq=False)
-class Shortcut(Stored):
-    """Lets the best member answer alone where its doubt is at most `limit`, which spares the others' time."""
+class EarlyExit:
+    """Lets the best member answer alone where its uncertainty is below `limit`, which spares the others' time."""
 
     limit: float
     scale: ErrorScale
 
-    @classmethod
-    def fit(cls, lead: Belief, combined: np.ndarray, true: np.ndarray, ordinary: np.ndarray) -> "Shortcut | None":
-        """The widest limit within which held-out samples lose next to nothing, if there is one."""
-        alone, together = distance(lead.estimate, true), distance(combined, true)
-        for limit in np.quantile(lead.doubt[ordinary], SHORTCUT_SHARES).tolist():
-            sure = lead.doubt < limit
-            if sure.sum() >= SHORTCUT_EVIDENCE and alone[sure].mean() <= SHORTCUT_LOSS * together[sure].mean():
-                return cls(limit, ErrorScale.fit(cls.signs(lead[sure]), alone[sure]))
-        return None
-
     @staticmethod
-    def signs(lead: Belief) -> np.ndarray:
-        return np.log(np.column_stack([lead.doubt, spread(lead, lead.estimate) + 1e-3]))
+    def scores(lead: Prediction) -> np.ndarray:
+        return np.log(np.column_stack([lead.uncertainty, lead.spread(lead.estimate) + 1e-3]))
 
 
 @dataclass(eq=False)
-class Site(Stored):
+class Site:
     """Members, the way to combine them, and the limits of trust.
 
     lead: the index of the member that validated best.
     extent: (2, axes), the corners of the surveyed box.
-    gross: the radius past which a position is unreliable.
+    origin: the point from which the members measure positions.
+    useful_radius: the radius past which a position is unreliable.
     """
 
     members: list[Member]
@@ -66,41 +42,60 @@ class Site(Stored):
     combiner: Combiner
     scale: ErrorScale
     extent: np.ndarray
-    shortcut: Shortcut | None = None
-    guard: Guard | None = None
-    guard_features: tuple[Feature, ...] = ()
-    gross: float = np.inf
+    origin: np.ndarray
+    early_exit: EarlyExit | None = None
+    novelty: NoveltyDetector | None = None
+    useful_radius: float = 0.0
+    zone_map: ZoneMap | None = None
 
     @cached_property
     def diagonal(self) -> float:
         return float(np.linalg.norm(self.extent[1] - self.extent[0]))
 
-    def locate(self, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        """Positions, and radii before calibration, from every member's belief."""
-        lead = beliefs[self.lead]
-        return self._settle(lead, [belief[self._unsure(lead)] for belief in beliefs])
+    def infer(self, samples: Samples, calibration: float) -> Posterior:
+        """The posterior given that the samples are in this environment. Its `zone` holds the positions' votes."""
+        lead = samples.prediction(self.members[self.lead])
+        novelty = np.zeros(len(samples))
+        if self.novelty:
+            novelty = self.novelty.novelty(samples.subspace_scores(self.novelty), lead.uncertainty)
+        sure = lead.uncertainty < (self.early_exit.limit if self.early_exit else 0)
+        parts, rows = [], []
+        if self.early_exit and sure.any():
+            alone = lead if sure.all() else lead[sure]
+            scale = self.early_exit.scale.predict(EarlyExit.scores(alone))
+            parts.append(self._posterior([alone], alone.estimate, np.ones((1, 1)), scale, novelty[sure], calibration))
+            rows.append(np.flatnonzero(sure))
+        if not sure.all():
+            rest = samples.select(~sure)
+            predictions = [
+                lead[~sure] if number == self.lead else rest.prediction(member)
+                for number, member in enumerate(self.members)
+            ]
+            estimate, weights, scores = self.combiner.combine(predictions)
+            scale = self.scale.predict(scores)
+            parts.append(self._posterior(predictions, estimate, weights, scale, novelty[~sure], calibration))
+            rows.append(np.flatnonzero(~sure))
+        posterior = Posterior.joined(parts, rows)
+        if self.zone_map:
+            posterior.zone = self.zone_map.votes(posterior)
+        return posterior
 
-    def predict(self, cache: FeatureCache) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The same from channels, and whether each is like the surveyed ones."""
-        leader = self.members[self.lead]
-        lead = leader.believe(cache)
-        familiar = np.ones(len(lead.doubt), bool)
-        if self.guard:
-            familiar = self.guard.admits(cache.blocks(self.guard_features), lead)
-        beliefs = []
-        if (unsure := self._unsure(lead)).any():
-            rest = cache.select(unsure)
-            beliefs = [lead[unsure] if member is leader else member.believe(rest) for member in self.members]
-        return *self._settle(lead, beliefs), familiar
+    def trusts(self, radius: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        return np.asarray((novelty <= 1) & (radius <= self.useful_radius) & (self.useful_radius > 0))
 
-    def _unsure(self, lead: Belief) -> np.ndarray:
-        return lead.doubt >= (self.shortcut.limit if self.shortcut else 0)
-
-    def _settle(self, lead: Belief, beliefs: Sequence[Belief]) -> tuple[np.ndarray, np.ndarray]:
-        """`beliefs` are those of the samples that the lead is unsure of."""
-        estimate = lead.estimate.astype(float)
-        scale = self.shortcut.scale.predict(Shortcut.signs(lead)) if self.shortcut else np.empty(len(estimate))
-        if (unsure := self._unsure(lead)).any():
-            estimate[unsure], signs = self.combiner.combine(beliefs)
-            scale[unsure] = self.scale.predict(signs)
-        return estimate, scale
+    def _posterior(
+        self,
+        predictions: Sequence[Prediction],
+        estimate: np.ndarray,
+        shares: np.ndarray,
+        scale: np.ndarray,
+        novelty: np.ndarray,
+        calibration: float,
+    ) -> Posterior:
+        points = np.concatenate([prediction.points for prediction in predictions], 1)
+        weights = np.concatenate([each.weights * shares[:, [number]] for number, each in enumerate(predictions)], 1)
+        radius, no_classes = np.minimum(calibration * scale, self.diagonal), np.empty((len(scale), 0))
+        return Posterior(
+            estimate + self.origin, points + self.origin, weights, scale, radius, novelty,
+            self.trusts(radius, novelty), np.ones(len(scale), bool), no_classes, no_classes,
+        )  # fmt: skip

@@ -1,172 +1,200 @@
-"""From fitted members to a calibrated model."""
+"""From fitted members to a calibrated model, and to an estimate of its error that none of its choices has seen.
+
+That estimate is cross-fitted (Chernozhukov et al., 2018): each part of the held-out rows is predicted by a model whose
+members were selected, combined and calibrated on the other parts.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from csiloc.ensemble.stacking import Gate
-from csiloc.errors import CsilocError, listing
-from csiloc.estimators.base import Belief, distance
-from csiloc.estimators.projection import MOST_ROWS
-from csiloc.features.base import Feature
-from csiloc.inference.model import Model
-from csiloc.inference.site import Member, Shortcut, Site
-from csiloc.recipes.members import Fitted, validation_metrics
-from csiloc.recipes.recipe import Recipe
-from csiloc.selection.dataset import Dataset
-from csiloc.selection.folds import MOST_HELD, Case, Rehearsal
+from csiloc.ensemble.stacking import Stacker
+from csiloc.estimators.base import Prediction, distance
+from csiloc.inference.classifier import Classifier, ZoneMap
+from csiloc.inference.model import HeldOutRecord, Model
+from csiloc.inference.posterior import Posterior
+from csiloc.inference.site import EarlyExit, Site
+from csiloc.places import means
+from csiloc.recipes.calibration import calibrate, fit_bursts, fit_classifier, fit_novelty
+from csiloc.recipes.held_out import HeldOut, rows_held_by_all
+from csiloc.recipes.members import Fitted
+from csiloc.recipes.papers import mixed_stage
+from csiloc.recipes.stage import OutOfFold, Stage
+from csiloc.selection.dataset import ENVIRONMENT, ZONE, Dataset, Task
+from csiloc.selection.folds import Case
 from csiloc.settings import Settings
-from csiloc.uncertainty.confidence import COVERAGE, FALSE_ALARMS, ErrorScale, Guard, conformal_quantile
+from csiloc.uncertainty.conformal import ErrorScale
+from csiloc.uncertainty.novelty import NoveltyDetector
 
-GROSS_SHARE = 0.1
-"""A radius is gross when it exceeds this share of the floor's diagonal, and also `GROSS_FACTOR` usual radii."""
-GROSS_FACTOR = 2.0
-GUARD_UNITS = 500
+ROUTER_MAJORITY = 0.6
+"""A position is unreliable when its environment got less of the vote than this."""
+EARLY_EXIT_LOSS = 1.02
+"""The most that answering with the best member alone may multiply the error by."""
+EARLY_EXIT_SHARES = (0.95, 0.9, 0.8, 0.6, 0.4)
+EARLY_EXIT_EVIDENCE = 40
+MOST_CALIBRATING_ROWS = 4000
 
 
-def combine(recipe: Recipe, fitted: Sequence[Fitted], data: Dataset) -> tuple[Model, list[Fitted]]:
-    """The model, and those of the members that are in it."""
-    router = [member for member in fitted if member.spec.site is None]
-    router = recipe.keep(router, data) if router else []
-    kept = {name: recipe.keep([member for member in fitted if member.spec.site == name], data) for name in data.sites}
-    sites = {name: _site(recipe, members, data) for name, members in kept.items()}
-    for name, site in sites.items():
-        _add_guard(site, recipe.guard_features(kept[name]), kept[name], data)
-    model = Model(data.layout, data.environments, [member.member for member in router], sites, 1.0, _seen(data))
-    _calibrate(model, kept, _misrouted(router, data), data)
-    return model, router + [member for members in kept.values() for member in members]
+@dataclass(eq=False)
+class Assembly:
+    """A model; its members by task; and the cross-fitted posterior of the held-out `rows`."""
+
+    model: Model
+    kept: dict[Task, OutOfFold]
+    rows: np.ndarray
+    posterior: Posterior
+    notes: dict[str, dict[str, Any]]
+
+
+def combine(stages: Sequence[Stage], fitted: Sequence[Fitted], data: Dataset, detect_novelty: bool = True) -> Assembly:
+    builder = _Builder(stages, fitted, data, detect_novelty)
+    model, kept = builder.build(None)
+    rows = rows_held_by_all(fitted, data)
+    part = data.split.part[rows]
+    models = {number: builder.build(number)[0] for number in np.unique(part).tolist()}
+
+    def cross_fitted() -> Posterior:
+        masks = {number: part == number for number in models}
+        posteriors = [models[number].infer(builder.held_out(rows[mask])) for number, mask in masks.items()]
+        return Posterior.joined(posteriors, [np.flatnonzero(mask) for mask in masks.values()])
+
+    uncalibrated = cross_fitted()
+    calibrate(model, uncalibrated, rows, data)
+    for number, each in models.items():
+        others = part != number if len(models) > 1 else part == number
+        calibrate(each, uncalibrated[others], rows[others], data)
+    posterior = cross_fitted()
+    model.bursts = fit_bursts(model, posterior, rows, data)
+    order = np.argsort(data.ids[rows])
+    zone = posterior.zone.argmax(1) if model.zones else np.zeros(len(rows), int)
+    model.held_out = HeldOutRecord(data.ids[rows][order], posterior.estimate[order], zone[order], data.split.unit_name)
+    notes = {title: note for stage in stages for title, note in stage.notes.items()}
+    return Assembly(model, kept, rows, posterior, notes | _member_notes(model, kept, fitted, data))
 
 
 def alone(fitted: Fitted, data: Dataset) -> Model:
-    """One member as a model of its own. It locates as if every sample were in its environment, or only names that."""
-    if (name := fitted.spec.site) is None:
-        return Model(data.layout, data.environments, [fitted.member], {}, 1.0, _seen(data))
-    site = _site(Recipe(Settings()), [fitted], data)
-    model = Model(data.layout, [name] if data.environments else [], [], {name: site}, 1.0, _seen(data))
-    _calibrate(model, {name: [fitted]}, {}, data)
-    return model
+    """One member as a model of its own. It locates as if every sample were in its environment, or only classifies."""
+    stage = mixed_stage(fitted.spec.task, [fitted.spec], Settings())
+    return combine([stage], [fitted], data, detect_novelty=False).model
 
 
-def adopt(fitted: Sequence[Fitted], data: Dataset) -> list[Fitted]:
-    """Members from any runs, with held-out predictions of this data's validation rows in place of their own.
+@dataclass(eq=False)
+class _Builder:
+    stages: Sequence[Stage]
+    fitted: Sequence[Fitted]
+    data: Dataset
+    detect_novelty: bool
+    detectors: dict[Fitted, NoveltyDetector] = field(default_factory=dict)
+    scores: dict[NoveltyDetector, np.ndarray] = field(default_factory=dict)
 
-    A member that learned from those is taken only if it kept out-of-fold predictions of them.
-    """
-    if missing := {None if len(data.sites) > 1 else data.sites[0], *data.sites} - {
-        member.spec.site for member in fitted
-    }:
-        tasks = sorted("name the environment" if site is None else f"locate in '{site}'" for site in missing)
-        raise CsilocError(f"No member can {listing(tasks)}.")
-    validation = {}
-    for site in {member.spec.site for member in fitted}:
-        fold = rows = data.validation_rows(site)
-        for member in (member for member in fitted if member.spec.site == site):
-            learned = np.isin(data.ids[rows], member.trained_on)
-            rows = rows[~learned | (member.spec.takes_back & np.isin(data.ids[rows], member.held_out[member.ordinary]))]
-            enough = len(rows) >= min(len(fold), MOST_HELD) / 2 and len(np.unique(data.split.calibrates[rows])) == 2
-            if learned.any() and not (member.spec.takes_back and enough):
-                raise CsilocError(
-                    f"Member '{member.spec.label}' saw {learned.sum()} of the ensemble's validation samples."
-                )
-        validation[site] = rows
-    return [_adopted(member, validation[member.spec.site], data) for member in fitted]
+    def held_out(self, rows: np.ndarray, case: Case = Case.ORDINARY) -> HeldOut:
+        return HeldOut(self.data, rows, {each.member: each for each in self.fitted}, self.scores, case)
 
+    def build(self, without: int | None) -> tuple[Model, dict[Task, OutOfFold]]:
+        """An uncalibrated model, chosen without the held-out predictions of one part."""
+        data, kept, sites = self.data, {}, {}
+        for stage in self.stages:
+            if candidates := [each for each in self.fitted if each.spec.task == stage.task]:
+                # A task whose held-out rows are all in one part has nothing else to choose by.
+                parts = data.split.part[candidates[0].held_rows[candidates[0].ordinary]]
+                left_out = without if (parts != without).any() else None
+                unbiased = [each for each in candidates if each.spec.is_independent_of(left_out)]
+                kept[stage.task] = stage.select(OutOfFold(data, unbiased, left_out))
+                if not stage.task.classifies:
+                    sites[stage.task.environment] = self._site(stage, kept[stage.task])
+        router = None
+        if ENVIRONMENT in kept:
+            members = [each.member for each in kept[ENVIRONMENT].members]
+            router = Classifier(members, np.full(len(members), 1 / len(members)), None, ROUTER_MAJORITY)
+        environments = data.environments if router else [name for name in sites if data.environments]
+        model = Model(data.layout, environments, router, sites, 1.0, np.unique(data.ids[data.split.available]))
+        if any(stage.task == ZONE for stage in self.stages):
+            self._add_zones(model, kept.get(ZONE), without)
+            model.zones = data.zones
+        elif len(data.zones) == 1:
+            model.zones = data.zones
+        return model, kept
 
-def check_fits(fitted: Fitted, data: Dataset) -> None:
-    """Refuse a member that was trained for other data, or has seen what is held back from this."""
-    own, label = fitted.layout, fitted.spec.label
-    alike = own.shape == data.layout.shape and own.is_complex == data.layout.is_complex
-    if not (alike and np.array_equal(own.grid, data.layout.grid) and fitted.environments == data.environments):
-        raise CsilocError(f"Member '{label}' was trained on a survey with another layout or other environments.")
-    if not np.isin(fitted.trained_on, data.ids).any():
-        raise CsilocError(f"Member '{label}' was trained on another survey.")
-    held_back = data.ids[np.r_[data.split.test, data.split.promotion]]
-    own_copies = data.ids[data.split.available]
-    if count := np.isin(np.setdiff1d(held_back, own_copies), np.r_[fitted.trained_on, fitted.held_out]).sum():
-        raise CsilocError(f"Member '{label}' saw {count} of the ensemble's test samples.")
+    def _site(self, stage: Stage, held: OutOfFold) -> Site:
+        assert stage.combine is not None
+        data, combiner = self.data, stage.combine(held)
+        estimate, _, scores = combiner.combine(held.predictions)
+        scale = ErrorScale.fit(scores, distance(estimate, held.true), held.units)
+        surveyed = data.position[data.rows(stage.task)]
+        # The lead also detects novelty, so it must hold up in every case.
+        errors = [held.importance @ np.sqrt(distance(each.estimate, held.true)) for each in held.predictions]
+        lead = int(np.argmin(errors))
+        members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])
+        site = Site(members, lead, combiner, scale, extent, data.origin(stage.task))
+        if isinstance(combiner, Stacker) and len(members) > 1:
+            site.early_exit = _early_exit(held.predictions[lead], estimate, held)
+        if self.detect_novelty:
+            if (leader := held.members[lead]) not in self.detectors:
+                detector, scores = fit_novelty(stage.novelty or leader.spec.features, leader, data)
+                self.detectors[leader], self.scores[detector] = detector, scores
+            site.novelty = self.detectors[leader]
+        return site
 
-
-def _adopted(fitted: Fitted, rows: np.ndarray, data: Dataset) -> Fitted:
-    ids, belief = data.ids[rows], _believe(fitted.member, data, rows)
-    if (learned := np.isin(ids, fitted.trained_on)).any():
-        ordinary = np.flatnonzero(fitted.ordinary)
-        known, first = np.unique(fitted.held_out[ordinary], return_index=True)
-        recorded = fitted.belief[ordinary[first[np.searchsorted(known, ids[learned])]]]
-        order = np.argsort(np.r_[np.flatnonzero(learned), np.flatnonzero(~learned)])
-        belief = Belief.joined([recorded, belief[~learned]])[order]
-    chooses = ~data.split.calibrates[rows]
-    metrics = validation_metrics(
-        belief.estimate[chooses], data.targets(fitted.spec.site, rows[chooses]), fitted.spec.site
-    )
-    return replace(
-        fitted, held_rows=rows, held_out=ids, case=np.zeros(len(rows), np.int8), belief=belief, metrics=metrics
-    )
-
-
-def _believe(member: Member, data: Dataset, rows: np.ndarray) -> Belief:
-    return member.learner.believe(data.blocks(member.features, rows))
-
-
-def _seen(data: Dataset) -> np.ndarray:
-    return np.unique(data.ids[data.split.available])
-
-
-def _site(recipe: Recipe, members: list[Fitted], data: Dataset) -> Site:
-    rows = members[0].held_rows
-    chooses = members[0].chooses(data)
-    true = data.position[rows[chooses]]
-    combiner = recipe.combiner(members, data)
-    estimate, signs = combiner.combine([fitted.belief[chooses] for fitted in members])
-    surveyed = data.position[data.rows(members[0].spec.site)]
-    extent = np.array([surveyed.min(0), surveyed.max(0)])
-    lead = min(range(len(members)), key=lambda number: members[number].score)
-    scale = ErrorScale.fit(signs, distance(estimate, true))
-    site = Site([fitted.member for fitted in members], lead, combiner, scale, extent)
-    if isinstance(combiner, Gate) and len(members) > 1:
-        site.shortcut = Shortcut.fit(members[lead].belief[chooses], estimate, true, members[lead].ordinary[chooses])
-    return site
+    def _add_zones(self, model: Model, held: OutOfFold | None, without: int | None) -> None:
+        data, members = self.data, [each.member for each in held.members] if held else []
+        known = data.split.available[data.split.part[data.split.available] != without]
+        for name, site in model.sites.items():
+            own = known[data.environment[known] == data.sites.index(name)]
+            place = np.unique(data.split.place[own], return_inverse=True)[1]
+            site.zone_map = ZoneMap(means(data.position[own], place), means(data.targets(ZONE, own), place))
+        # A zone that lies within one unit is unknown whenever that unit is held out: only revisits can tell of it.
+        case = Case.ORDINARY if data.zones_recur.mean() >= 0.5 else Case.REVISIT
+        rows = np.intersect1d(rows_held_by_all(self.fitted, data, case), known)
+        rows = rows[data.zones_recur[rows] | (case == Case.REVISIT)]
+        rows = rows[:: 1 + len(rows) // MOST_CALIBRATING_ROWS]
+        votes = [np.empty((0, len(data.zones)))] * (len(members) + bool(model.sites))
+        if len(rows):
+            samples = self.held_out(rows, case)
+            votes = [samples.prediction(member).estimate for member in members]
+            votes += [model.zone_votes(samples)] if model.sites else []
+        prior = np.bincount(data.zone[known], minlength=len(data.zones)) / len(known)
+        model.zoner = fit_classifier(members, votes, data.zone[rows], data.split.unit[rows], prior)
 
 
-def _add_guard(site: Site, features: tuple[Feature, ...], members: list[Fitted], data: Dataset) -> None:
-    def guard(rows: np.ndarray) -> Guard:
-        return Guard(data.blocks(features, rows[:: 1 + len(rows) // MOST_ROWS]))
-
-    name = members[0].spec.site
-    trials = Rehearsal.covering(GUARD_UNITS, data, name).trials(data, name)
-    shape = np.concatenate([guard(trial.train).shape_signs(data.blocks(features, trial.held)) for trial in trials])
-    signs = *shape.T, members[site.lead].belief.doubt[np.isin(members[0].case, (Case.ORDINARY, Case.HOLE))]
-    site.guard, site.guard_features = guard(data.rows(name)), features
-    site.guard.limits = np.array([conformal_quantile(sign, 1 - FALSE_ALARMS) for sign in signs])
+def _early_exit(lead: Prediction, combined: np.ndarray, held: OutOfFold) -> EarlyExit | None:
+    """The widest limit within which held-out samples lose next to nothing, if there is one."""
+    alone, together = distance(lead.estimate, held.true), distance(combined, held.true)
+    for limit in np.quantile(lead.uncertainty[held.case == Case.ORDINARY], EARLY_EXIT_SHARES).tolist():
+        sure = lead.uncertainty < limit
+        if sure.sum() >= EARLY_EXIT_EVIDENCE and alone[sure].mean() <= EARLY_EXIT_LOSS * together[sure].mean():
+            return EarlyExit(limit, ErrorScale.fit(EarlyExit.scores(lead[sure]), alone[sure], held.units))
+    return None
 
 
-def _misrouted(router: list[Fitted], data: Dataset) -> dict[int, str]:
-    """The environment that each wrongly named held-out row was sent to."""
-    if not router:
-        return {}
-    rows = router[0].held_rows
-    named = np.mean([fitted.belief.estimate for fitted in router], 0).argmax(1)
-    wrong = named != data.environment[rows]
-    return {row: data.sites[number] for row, number in zip(rows[wrong].tolist(), named[wrong], strict=True)}
-
-
-def _calibrate(model: Model, kept: dict[str, list[Fitted]], misrouted: dict[int, str], data: Dataset) -> None:
-    """Set the radius from the rows that chose nothing, each located by the site that the router sent it to."""
-    scores, usual = [], {}
-    held = np.concatenate([members[0].held_rows[members[0].ordinary] for members in kept.values()])
-    calibrating = set(held[data.split.calibrates[held]].tolist())
-    for name, members in kept.items():
-        site, rows = model.sites[name], members[0].held_rows
-        estimate, scale = site.locate([fitted.belief for fitted in members])
-        ordinary = members[0].ordinary
-        usual[name] = float(np.median(scale[ordinary]))
-        counted = ordinary & data.split.calibrates[rows] & ~np.isin(rows, list(misrouted))
-        scores.append((distance(estimate, data.position[rows]) / scale)[counted])
-        if (strays := np.array([row for row, to in misrouted.items() if to == name and row in calibrating], int)).size:
-            estimate, scale = site.locate([_believe(member, data, strays) for member in site.members])
-            scores.append(distance(estimate, data.position[strays]) / scale)
-    model.calibration = conformal_quantile(np.concatenate(scores), COVERAGE)
-    for name, site in model.sites.items():
-        site.gross = max(
-            GROSS_SHARE * site.diagonal, min(GROSS_FACTOR * model.calibration * usual[name], site.diagonal / 2)
+def _member_notes(
+    model: Model, kept: dict[Task, OutOfFold], fitted: Sequence[Fitted], data: Dataset
+) -> dict[str, dict[str, Any]]:
+    """For each site whose members met perturbations, how each one fared in each case."""
+    notes = {}
+    for task, held in kept.items():
+        if task.classifies or (held.case == Case.ORDINARY).all():
+            continue
+        weights = model.sites[task.environment].combiner.combine(held.predictions).weights
+        shares = dict(zip(held.members, held.importance @ weights / held.importance.sum(), strict=True))
+        rows = []
+        for each in (each for each in fitted if each.spec.task == task):
+            errors = distance(each.prediction.estimate, held.true)
+            by_case = {
+                f"{Case(case).name.lower()}_m": errors[held.case == case].mean() for case in np.unique(held.case)
+            }
+            figures = by_case | {"weight_share": shares.get(each, 0.0)}
+            rows.append(
+                {
+                    "member": each.spec.name,
+                    **{key: float(value) for key, value in figures.items()},
+                    "kept": each in shares,
+                }
+            )
+        why = (
+            "Each member's mean error on held-out samples: as they are, in a held-out region, with the antennas' "
+            "phases turned, at a surveyed place, at another gain, and with arrays lost, as far as those apply."
         )
+        notes[f"Members: {task}"] = {"why": why, "rows": rows}
+    return notes

@@ -23,7 +23,7 @@ def threads_per_member(members: int) -> int:
 def limited_threads(threads: int, specs: Sequence[MemberSpec]) -> Iterator[None]:
     """Hold NumPy to `threads`, and torch too if one of these members will use it."""
     with threadpool_limits(threads):
-        if not any(spec.learner.uses_torch for spec in specs):
+        if not any(spec.estimator.uses_torch for spec in specs):
             yield
             return
         import torch

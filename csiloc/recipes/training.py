@@ -1,87 +1,116 @@
 """The steps of a training run, the same for every recipe and runner."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
 
 import numpy as np
 
-from csiloc.features.base import Feature, distinct
 from csiloc.inference.model import Model
-from csiloc.recipes.assembly import adopt, check_fits, combine
-from csiloc.recipes.auto import Auto
-from csiloc.recipes.members import Fitted, MemberSpec
-from csiloc.recipes.papers import Cascade, Knn, SlopeEnsemble
-from csiloc.recipes.recipe import Recipe, Runner
-from csiloc.reporting.metrics import Evaluation
+from csiloc.inference.posterior import Posterior
+from csiloc.recipes import papers
+from csiloc.recipes.adoption import adopt, check_fits, split_of
+from csiloc.recipes.assembly import combine
+from csiloc.recipes.auto.recipe import auto
+from csiloc.recipes.members import Fitted
+from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
+from csiloc.reporting.metrics import Evaluation, evaluate
 from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
 from csiloc.survey import Survey
 
-RECIPES: dict[str, type[Recipe]] = {"auto": Auto, "slope-ensemble": SlopeEnsemble, "cascade": Cascade, "knn": Knn}
+RECIPES: dict[str, Recipe] = {
+    "auto": auto,
+    "slope-ensemble": papers.slope_ensemble,
+    "cascade": papers.cascade,
+    "knn": papers.knn,
+}
 
 
 @dataclass(eq=False)
 class Training:
-    """What a run made. `candidates` holds every fitted member, and `members` those that are in the model."""
+    """What a run made.
+
+    candidates: every fitted member, in the order in which the runner gave them. members: those that are in the model.
+    held_rows, held_posterior: the rows that cross-validation held out, and what it made of them.
+    """
 
     survey: Survey
     data: Dataset
     model: Model
     candidates: list[Fitted]
     members: list[Fitted]
+    held_rows: np.ndarray
+    held_posterior: Posterior
+
+    @cached_property
+    def validation(self) -> Evaluation:
+        """The held-out rows, each predicted by members that had not learned from it, and combined without it."""
+        survey, rows = self.survey.select(self.held_rows), self.held_rows
+        if survey.position is not None and self.data.zones_recur[rows].mean() < 0.5:
+            # Holding out a zone's only unit leaves nothing to know it by, which says nothing of the model.
+            survey = replace(survey, zone=None).with_ids(survey.ids)
+        split = self.data.split
+        return Evaluation(survey, self.model.table(self.held_posterior), 0, split.unit[rows], split.place[rows], True)
 
     @cached_property
     def test(self) -> Evaluation | None:
-        """The model on the test set, if the split has one."""
-        return evaluate(self.model, self.survey.select(rows)) if (rows := self.data.split.test).size else None
+        """The model on the test set, or in the cross-validation that stands in for one. None if there is neither."""
+        split = self.data.split
+        if split.cross_validated:
+            return self.validation
+        if not (rows := split.test).size:
+            return None
+        unit = split.unit[rows] if split.unit_name not in ("sample", "visit") else None
+        return replace(evaluate(self.model, self.survey.select(rows)), unit=unit, place=split.place[rows])
 
-
-def evaluate(model: Model, survey: Survey) -> Evaluation:
-    survey.labels()
-    return Evaluation(survey, model.predict(survey), int(np.isin(survey.ids, model.seen).sum()))
+    @property
+    def scored(self) -> tuple[np.ndarray, Evaluation]:
+        """The rows that the printed figures come from, and their evaluation."""
+        rows = self.data.split.test
+        return (rows, self.test) if self.test and rows.size else (self.held_rows, self.validation)
 
 
 def train(survey: Survey, settings: Settings, runner: Runner) -> Training:
-    """Split, extract, fit each member, combine."""
+    """Split, plan, extract, fit each member, combine."""
     started = perf_counter()
-    data = Dataset.of(survey, settings.split)
-    recipe = RECIPES[settings.recipe](settings)
-    ensure_features(survey, data, recipe.screened_features(data.layout, data.sample(survey)), runner)
-    fitted = fit_members(survey, data, recipe.members(data), runner)
-    return _finish(survey, data, recipe, fitted, settings.recipe, started)
+    work = Workspace(survey, Dataset.of(survey, settings.split), settings, runner)
+    stages = RECIPES[settings.recipe](work)
+    specs = [spec for stage in stages for spec in stage.members]
+    work.extract(
+        [*(each for spec in specs for each in spec.needs), *(each for s in stages for each in s.novelty or ())]
+    )
+    # The slowest first, so that the cores finish together.
+    fitted = work.fit(sorted(specs, key=lambda spec: not spec.estimator.is_slow))
+    return _finish(work, stages, fitted, settings.recipe, started)
 
 
 def assemble(survey: Survey, settings: Settings, members: Sequence[Fitted], runner: Runner) -> Training:
     """Mix members that are already trained, weighting and calibrating them on this survey's split."""
     started = perf_counter()
     data = Dataset.of(survey, settings.split)
+    if all(fitted.unit_name is None and np.isin(fitted.trained_on, data.ids).any() for fitted in members):
+        data = replace(data, split=split_of(members, data))
     for fitted in members:
         check_fits(fitted, data)
-    ensure_features(survey, data, (feature for fitted in members for feature in fitted.spec.features), runner)
-    return _finish(survey, data, Recipe(settings), adopt(members, data), "assembled", started)
+    work = Workspace(survey, data, settings, runner)
+    work.extract(feature for fitted in members for feature in fitted.spec.features)
+    stages = [papers.mixed_stage(task, [], settings) for task in data.tasks]
+    return _finish(work, stages, adopt(members, data), "assembled", started)
 
 
-def fit_members(survey: Survey, data: Dataset, specs: Sequence[MemberSpec], runner: Runner) -> list[Fitted]:
-    ensure_features(survey, data, (feature for spec in specs for feature in spec.needs), runner)
-    return runner.fit(specs, data)
-
-
-def ensure_features(survey: Survey, data: Dataset, features: Iterable[Feature], runner: Runner) -> None:
-    if missing := [feature for feature in distinct(features) if feature.name not in data.features]:
-        runner.extract(survey, data, missing)
-
-
-def _finish(survey: Survey, data: Dataset, recipe: Recipe, fitted: list[Fitted], name: str, started: float) -> Training:
-    model, kept = combine(recipe, fitted, data)
-    model.about = {
+def _finish(work: Workspace, stages: list[Stage], fitted: list[Fitted], name: str, started: float) -> Training:
+    data, assembly = work.data, combine(stages, fitted, work.data)
+    assembly.model.about = {
         "recipe": name,
-        "settings": recipe.settings.model_dump(mode="json"),
+        "settings": work.settings.model_dump(mode="json", include=set(Settings.model_fields)),
+        "reading": dict(work.survey.reading),
         "split": data.split.description,
         "simulated": data.simulated,
         "data_fingerprint": data.fingerprint,
-        "notes": recipe.notes,
+        "notes": assembly.notes,
         "seconds": perf_counter() - started,
     }
-    return Training(survey, data, model, fitted, kept)
+    kept = [each for held in assembly.kept.values() for each in held.members]
+    return Training(work.survey, data, assembly.model, fitted, kept, assembly.rows, assembly.posterior)

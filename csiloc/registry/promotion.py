@@ -12,7 +12,7 @@ from csiloc.errors import CsilocError
 from csiloc.registry.versions import Registry, resolve, uri
 
 if TYPE_CHECKING:
-    from csiloc.registry.challenge import Contest
+    from csiloc.recipes.comparison import Comparison
 
 CHAMPION = "champion"
 BY_HAND = "It was promoted by hand."
@@ -24,7 +24,7 @@ def champion(client: MlflowClient, name: str) -> ModelVersion | None:
     return None if number is None else client.get_model_version(name, str(number))
 
 
-def standing(registry: Registry, version: ModelVersion, compare: Callable[[Path], "Contest"], scratch: Path) -> str:
+def standing(registry: Registry, version: ModelVersion, compare: Callable[[Path], "Comparison"], scratch: Path) -> str:
     """Judge a version if that is still to do, and say where it stands."""
     if "DVC_EXP_BASELINE_REV" in os.environ:
         return "An experiment is not considered for champion until `dvc repro` runs on it."
@@ -35,7 +35,7 @@ def standing(registry: Registry, version: ModelVersion, compare: Callable[[Path]
     return f"The champion is {f'version {holder.version}' if holder else 'not set'}. {reason}"
 
 
-def _decide(registry: Registry, version: ModelVersion, compare: Callable[[Path], "Contest"], scratch: Path) -> str:
+def _decide(registry: Registry, version: ModelVersion, compare: Callable[[Path], "Comparison"], scratch: Path) -> str:
     """Give the alias to `version` if it beats the champion, whose folder `compare` takes. Returns the reason.
 
     Each version is judged once, so that a rerun does not undo a rollback.

@@ -83,9 +83,9 @@ def error_cdf(errors: Mapping[str, np.ndarray]) -> Figure:
     return figure
 
 
-def kept_errors(errors: np.ndarray, doubt: np.ndarray, rejected: np.ndarray) -> np.ndarray:
+def kept_errors(errors: np.ndarray, uncertainty: np.ndarray, rejected: np.ndarray) -> np.ndarray:
     """The mean error that is left once each share in `rejected` is dropped, the most doubtful samples first."""
-    means = np.cumsum(errors[np.argsort(doubt, kind="stable")]) / np.arange(1, len(errors) + 1)
+    means = np.cumsum(errors[np.argsort(uncertainty, kind="stable")]) / np.arange(1, len(errors) + 1)
     return np.asarray(means[np.ceil((1 - rejected) * len(errors)).astype(int).clip(1) - 1])
 
 

@@ -2,31 +2,58 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from xxhash import xxh3_128
 
 from csiloc.errors import CsilocError, listing
+from csiloc.estimators.base import Blocks, Context
 from csiloc.features.base import Feature
 from csiloc.features.cache import FeatureCache
-from csiloc.inference.model import usable_samples
-from csiloc.layout import Layout, probe
-from csiloc.persistence.storage import Stored
+from csiloc.layout import Layout, Measurements, probe
+from csiloc.places import local, looks_geographic
 from csiloc.selection.splits import Split, split_survey
+from csiloc.selection.units import by_environment
 from csiloc.settings import SplitSettings
 from csiloc.survey import Survey
 
-MOST_ENVIRONMENTS = 200
+MOST_ENVIRONMENTS, MOST_ZONES = 200, 1000
 VALIDATION_UNITS = 500
 
 
-@dataclass(eq=False)
-class Dataset(Stored):
-    """All of a survey but its channels, row for row.
+@dataclass(frozen=True)
+class Task:
+    """What a member predicts: the position within one environment ("" if there is none), or a class."""
 
-    environment: (samples,) indices into `environments`; zeros when that is empty.
-    features: (samples, values) arrays by feature name, in memory or mapped. They are not saved with the rest.
+    kind: Literal["position", "environment", "zone"] = "position"
+    environment: str = ""
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind != "position"
+
+    def __str__(self) -> str:
+        if self.classifies:
+            return f"Classifying the {self.kind}"
+        return f"Locating in {self.environment}" if self.environment else "Locating"
+
+
+ENVIRONMENT, ZONE = Task("environment"), Task("zone")
+
+
+def locating(environment: str) -> Task:
+    return Task("position", environment)
+
+
+@dataclass(eq=False)
+class Dataset:
+    """All of a survey but its measurements, row for row.
+
+    position: (samples, axes), as labelled; with no axes in a survey of zones alone.
+    environment, zone: (samples,) indices into `environments` and `zones`; zeros when those are empty.
+    burst: (samples,) numbers of the packets that were taken together, or else of the places.
+    features: (samples, values) arrays by feature name, in memory or mapped.
     """
 
     layout: Layout
@@ -34,80 +61,133 @@ class Dataset(Stored):
     position: np.ndarray
     environments: list[str]
     environment: np.ndarray
+    zones: list[str]
+    zone: np.ndarray
+    burst: np.ndarray
+    time: np.ndarray | None
     split: Split
     simulated: bool
+    level_digest: str
     features: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, survey: Survey, settings: SplitSettings) -> "Dataset":
-        position, environments = survey.labels(), survey.environments
-        if len(environments) > MOST_ENVIRONMENTS:
-            raise CsilocError(f"The survey names {len(environments)} environments; the limit is {MOST_ENVIRONMENTS}.")
-        codes = np.zeros(len(survey), int)
-        if survey.environment is not None:
-            codes = np.searchsorted(environments, survey.environment)
+        zones_alone = survey.position is None and survey.zone is not None
+        position = np.empty((len(survey), 0)) if zones_alone else survey.labels()
+        environments, environment = _classes(survey.environment, len(survey), "environment", MOST_ENVIRONMENTS)
+        zones, zone = _classes(survey.zone, len(survey), "zone", MOST_ZONES)
+        if zones_alone and len(zones) < 2:
+            raise CsilocError(f"The survey has no positions, and only the one zone '{zones[0]}': nothing to learn.")
+        if not zones_alone and any(looks_geographic(position[rows]) for rows in by_environment(survey)):
+            raise CsilocError(
+                f"The positions lie around ({position[0, 0]:.6g}, {position[0, 1]:.6g}) and hardly differ, so they "
+                "look like latitude and longitude. Positions are in metres: project them first, to UTM for example."
+            )
         split = split_survey(survey, settings)
         layout = Layout.of(survey.select(split.available))
-        return cls(layout, survey.ids, position, environments, codes, split, survey.simulated)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"features": {}}
+        burst = split.place if survey.burst is None else np.unique(survey.burst, return_inverse=True)[1]
+        return cls(
+            layout, survey.ids, position, environments, environment, zones, zone, burst, survey.time, split,
+            survey.simulated, level_digest(survey),
+        )  # fmt: skip
 
     @property
     def sites(self) -> list[str]:
-        """The names that a model's sites go by."""
-        return self.environments or [""]
+        """The names that a model's sites go by. Without positions there are none."""
+        return (self.environments or [""]) if self.position.shape[1] else []
 
-    def rows(self, site: str | None) -> np.ndarray:
-        """The rows that may be learned from, in one environment or in all."""
+    @property
+    def tasks(self) -> list[Task]:
+        """Classifying the environment, if there are several; locating in each; and classifying the zone."""
+        return [
+            *[ENVIRONMENT] * (len(self.environments) > 1),
+            *map(locating, self.sites),
+            *[ZONE] * (len(self.zones) > 1),
+        ]
+
+    def rows(self, task: Task) -> np.ndarray:
+        """The rows that may be learned from."""
         rows = self.split.available
-        return rows if site is None else rows[self.environment[rows] == self.sites.index(site)]
+        return rows if task.classifies else rows[self.environment[rows] == self.sites.index(task.environment)]
 
-    def validation_rows(self, site: str | None) -> np.ndarray:
+    def validation_rows(self, task: Task) -> np.ndarray:
         """The part of fold 0 that every member holds out. More units would cost more accuracy than they reveal."""
-        rows = self.rows(site)
+        rows = self.rows(task)
         rows = rows[self.split.fold[rows] == 0]
         return rows[np.isin(self.split.unit[rows], np.unique(self.split.unit[rows])[:VALIDATION_UNITS])]
 
-    def targets(self, site: str | None, rows: np.ndarray) -> np.ndarray:
-        """Positions; or, with no site, a one-hot row for the environment."""
-        return (
-            np.eye(len(self.sites), dtype=np.float32)[self.environment[rows]] if site is None else self.position[rows]
-        )
+    def places(self, task: Task) -> int:
+        return len(np.unique(self.split.place[self.rows(task)]))
+
+    @cached_property
+    def zones_recur(self) -> np.ndarray:
+        """(samples,) true where a sample's zone has rows in several folds, so that holding out one leaves it known."""
+        rows = self.split.available
+        pairs = np.unique(np.column_stack([self.zone[rows], self.split.fold[rows]]), axis=0)
+        return np.asarray(np.bincount(pairs[:, 0], minlength=self.zone.max() + 1)[self.zone] > 1)
+
+    def origin(self, task: Task) -> np.ndarray:
+        """The corner of the surveyed box. Members work from it, since float32 cannot hold map coordinates."""
+        return np.zeros(0) if task.classifies else np.asarray(self.position[self.rows(task)].min(0))
+
+    def targets(self, task: Task, rows: np.ndarray) -> np.ndarray:
+        """Positions from the task's origin, or a one-hot row for the class."""
+        if not task.classifies:
+            return local(self.position[rows], self.origin(task))
+        names, number = (self.zones, self.zone) if task == ZONE else (self.environments, self.environment)
+        return np.eye(len(names), dtype=np.float32)[number[rows]]
 
     def blocks(self, features: tuple[Feature, ...], rows: np.ndarray) -> list[np.ndarray]:
         return [np.asarray(self.features[feature.name][rows]) for feature in features]
 
+    def context(self, rows: np.ndarray, validation: tuple[Blocks, np.ndarray] | None = None) -> Context:
+        time = None if self.time is None else self.time[rows]
+        zone = self.zone[rows] if self.zones else None
+        return Context(self.split.place[rows], self.split.unit[rows], zone, time, validation)
+
     def sample(self, survey: Survey) -> np.ndarray:
         """The channels of a few usable training samples, as features take them."""
         channels = probe(survey.select(self.split.available))[..., self.layout.usable]
-        if not (usable := usable_samples(channels)).any():
+        if not (usable := Measurements(channels, np.empty(0)).usable).any():
             raise CsilocError("The survey's channels are all zeros, or hold NaN or infinity.")
-        return channels[usable]
+        return np.asarray(channels[usable])
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any channel, label, frequency or side of the split."""
-        digest = xxh3_128("\0".join(self.environments).encode())
         split, layout = self.split, self.layout
-        for values in (self.ids, self.position, self.environment, split.fold, split.calibrates, layout.usable):
-            digest.update(values.tobytes())
-        digest.update(b"" if layout.frequency is None else layout.frequency.tobytes())
+        digest = xxh3_128(repr((self.environments, self.zones, layout.array_names, self.level_digest)).encode())
+        labels = self.position, self.environment, self.zone, self.burst, self.time
+        for values in (self.ids, *labels, split.fold, split.part, split.unit, layout.usable, layout.frequency):
+            digest.update(b"" if values is None else values.tobytes())
         return digest.hexdigest()
+
+
+def _classes(values: np.ndarray | None, samples: int, kind: str, most: int) -> tuple[list[str], np.ndarray]:
+    if values is None:
+        return [], np.zeros(samples, int)
+    names, number = np.unique(values, return_inverse=True)
+    if len(names) > most:
+        raise CsilocError(f"The survey names {len(names)} {kind}s; the limit is {most}.")
+    return names.tolist(), number
+
+
+def level_digest(survey: Survey) -> str:
+    """Ids hash a sample's channels alone where it has some, so this stands for the signal strengths."""
+    return "" if survey.rssi is None else xxh3_128(np.ascontiguousarray(survey.rssi).data).hexdigest()
 
 
 def extract_block(survey: Survey, layout: Layout, features: list[Feature], rows: slice) -> list[np.ndarray]:
     """The features of one block of a survey, which is read once for all of them."""
-    channels = layout.channels(survey, rows)
-    in_memory_order = channels.ravel("K")
+    measurements = layout.measurements(survey, rows)
+    in_memory_order = measurements.channels.ravel("K")
     if not np.isfinite(np.vdot(in_memory_order, in_memory_order)):
-        _refuse_bad_samples(channels, rows.start)
-    cache = FeatureCache(channels)
-    return [cache[feature] for feature in features]
+        _refuse_bad_samples(measurements, rows.start)
+    return FeatureCache(measurements).blocks(tuple(features))
 
 
-def _refuse_bad_samples(channels: np.ndarray, first: int) -> None:
-    if (bad := first + np.flatnonzero(~usable_samples(channels) & channels.any((1, 2, 3)))).size:
+def _refuse_bad_samples(measurements: Measurements, first: int) -> None:
+    if (bad := first + np.flatnonzero(~measurements.usable & measurements.channels.any((1, 2, 3)))).size:
         raise CsilocError(
             f"The channel holds NaN, infinity or overflowing values in samples {listing(bad)} (counting from 0), "
             "and perhaps in later ones. `csiloc inspect` counts them all."

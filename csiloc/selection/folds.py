@@ -1,4 +1,4 @@
-"""Trials: training on part of the available rows, to predict the rest."""
+"""Cross-validation folds, and the perturbations under which held-out samples are also predicted."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -6,106 +6,141 @@ from math import ceil
 
 import numpy as np
 
-from csiloc.estimators import floor
 from csiloc.estimators.base import distance
 from csiloc.features.base import Feature
 from csiloc.features.legendre import phasors
-from csiloc.persistence.storage import Stored
-from csiloc.selection.dataset import Dataset
+from csiloc.selection.dataset import Dataset, Task
 from csiloc.settings import FOLDS
 
-HOLE_SHARES = (0.05, 0.03, 0.015, 0.01)
+REGION_SHARES = (0.05, 0.03, 0.015, 0.01)
+"""The share of the samples in each held-out region: several sizes, and together about a tenth."""
+FEWEST_PLACES_FOR_REGIONS = 200
+"""In a coarser survey, a held-out place already is a held-out region."""
 REVISIT_SHARE = 0.06
+PERTURBED_SHARE = 0.25
+"""Of the held-out samples, predicted again under each perturbation."""
+GAIN_DB = (3.0, 8.0)
+"""The range of a gain change, up or down: another device, or another step of automatic gain control."""
+LOST_SHARE = 0.25
+"""Of the arrays that go unheard; at least one."""
 MOST_HELD = 4000
-"""Predictions of one trial. More would add time, which grows with the square of the survey, but no knowledge."""
+"""Predictions of one fold. More would add time, which grows with the square of the survey, but no knowledge."""
 
 
 class Case(IntEnum):
-    """The situation that a held-out prediction rehearses."""
+    """The situation that a held-out prediction stands for. Registered members hold these numbers."""
 
     ORDINARY = 0
-    HOLE = 1
+    REGION = 1
     """The sample's surroundings were not trained on either."""
     REPHASED = 2
     """Each antenna's phase has turned since the survey, as after a card's reset or a change of cable."""
     REVISIT = 3
     """Other repeats of the sample's own position were trained on."""
+    GAIN = 4
+    """The receiver's gain has changed."""
+    LOST_ARRAY = 5
+    """Some arrays did not hear the packet."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Fold:
     """Row numbers. `case` has a value for each held row, and a row may be held in more than one."""
 
     train: np.ndarray
     held: np.ndarray
     case: np.ndarray
 
-    def held_blocks(self, data: Dataset, features: tuple[Feature, ...]) -> list[np.ndarray]:
-        blocks = data.blocks(features, self.held)
-        if (changed := self.case == Case.REPHASED).any():
-            turn = phasors(np.random.default_rng(0).uniform(0, 2 * np.pi, (changed.sum(), *data.layout.shape[:2])))
-            for feature, block in zip(features, blocks, strict=True):
-                block[changed] = feature.rephased(block[changed], turn)
-        return blocks
+
+def perturbed_blocks(
+    data: Dataset, features: tuple[Feature, ...], rows: np.ndarray, case: np.ndarray
+) -> list[np.ndarray]:
+    """The rows' features, each as it would be in its case. Every member meets the same perturbations."""
+    rng, (arrays, antennas, _) = np.random.default_rng(0), data.layout.shape
+    turned, amplified, thinned = (case == each for each in (Case.REPHASED, Case.GAIN, Case.LOST_ARRAY))
+    turn = phasors(rng.uniform(0, 2 * np.pi, (turned.sum(), arrays, antennas)))
+    decibels = rng.uniform(*GAIN_DB, amplified.sum()) * rng.choice((-1, 1), amplified.sum())
+    lost = rng.random((thinned.sum(), arrays)).argsort(1) < max(1, int(LOST_SHARE * arrays))
+    blocks = data.blocks(features, rows)
+    for feature, block in zip(features, blocks, strict=True):
+        if turned.any():
+            block[turned] = feature.rephased(block[turned], turn)
+        if amplified.any():
+            block[amplified] = feature.amplified(block[amplified], decibels)
+        if thinned.any():
+            fewer = feature.without(block[thinned], lost)
+            # A sample that only the lost arrays heard would be unusable, and reach no member.
+            block[thinned] = np.where(fewer.any(1, keepdims=True), fewer, block[thinned])
+    return blocks
 
 
 @dataclass(frozen=True)
-class Rehearsal(Stored):
+class CrossValidation:
     """Holds out each of the first `folds` folds in turn; or, with none, only the dataset's validation rows.
 
     without: a further fold that is never trained on.
-    mishaps: whether each trial also rehearses the cases that are not ordinary.
+    perturbed: whether each fold also predicts the cases that are not ordinary.
     """
 
     folds: int = 0
     without: int | None = None
-    mishaps: bool = False
+    perturbed: bool = False
 
     @classmethod
-    def covering(cls, units: int, data: Dataset, site: str | None, most: int = FOLDS) -> "Rehearsal":
-        """As many folds as it takes to hold out so many units."""
-        return cls(min(most, ceil(units * FOLDS / len(np.unique(data.split.unit[data.rows(site)])))))
+    def covering(
+        cls, units: int, data: Dataset, task: Task, most: int = FOLDS, perturbed: bool = False
+    ) -> "CrossValidation":
+        """As many folds as it takes to hold out so many units; all of them if they stand in for a test set."""
+        needed = ceil(units * FOLDS / len(np.unique(data.split.unit[data.rows(task)])))
+        return cls(FOLDS if data.split.cross_validated else min(most, needed), perturbed=perturbed)
 
-    def trials(self, data: Dataset, site: str | None) -> list[Trial]:
-        rows = data.rows(site)
+    def split(self, data: Dataset, task: Task) -> list[Fold]:
+        rows = data.rows(task)
         fold = data.split.fold[rows]
         held = [fold == number for number in np.unique(fold)[: self.folds]]
-        held = held or [np.isin(rows, data.validation_rows(site))]
-        return [self._trial(data, rows, out, np.random.default_rng(number)) for number, out in enumerate(held)]
+        held = held or [np.isin(rows, data.validation_rows(task))]
+        return [self._fold(data, task, rows, out, np.random.default_rng(number)) for number, out in enumerate(held)]
 
-    def _trial(self, data: Dataset, rows: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> Trial:
-        fold, calibrates = data.split.fold[rows], data.split.calibrates[rows]
-        hole = _holes(data.position[rows], rng) if self.mishaps else np.zeros(len(rows), bool)
-        # A hole must leave something to train on, and ordinary samples both to choose and to calibrate.
-        if set(calibrates[out & ~hole]) != set(calibrates[out]) or (out | hole).mean() > 0.5:
-            hole[:] = False
-        ordinary, train = out & ~hole, ~out & ~hole
-        if (fewer := train & (fold != self.without)).any():
+    def _fold(self, data: Dataset, task: Task, rows: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> Fold:
+        nothing = np.zeros(len(rows), bool)
+        masks = dict.fromkeys(Case, nothing) | {Case.ORDINARY: out}
+        train = ~out
+        if (fewer := train & (data.split.fold[rows] != self.without)).any():
             train = fewer
-        rephased = ordinary & ~calibrates & (self.mishaps and data.layout.is_complex)
-        revisit = np.zeros(len(rows), bool)
-        if self.mishaps:
-            revisit[train] = _spare_repeats(data.position[rows[train]], rng) & ~calibrates[train]
-        limits = MOST_HELD, MOST_HELD // 4, 1 + rephased.sum() // 4, MOST_HELD // 4
-        masks = ordinary, hole, rephased, revisit
-        held = [np.sort(rng.permutation(rows[mask])[:most]) for mask, most in zip(masks, limits, strict=True)]
-        train &= ~revisit
-        return Trial(
-            rows[train], np.concatenate(held), np.repeat(np.array(list(Case), np.int8), [len(part) for part in held])
-        )
+        if self.perturbed:
+            if not task.classifies and data.places(task) > FEWEST_PLACES_FOR_REGIONS:
+                region = _regions(data.targets(task, rows), out if data.split.cross_validated else nothing, rng)
+                # Regions must leave something to train on, and ordinary samples of every part.
+                part = data.split.part[rows]
+                if set(part[out & ~region]) == set(part[out]) and (out | region).mean() <= 0.5:
+                    masks |= {Case.ORDINARY: out & ~region, Case.REGION: region}
+                    train = train & ~region
+            masks[Case.REVISIT] = revisit = nothing.copy()
+            revisit[train] = _spare_repeats(data.split.place[rows[train]], rng)
+            train = train & ~revisit
+            layout = data.layout
+            applies = {Case.REPHASED: layout.is_complex, Case.GAIN: True, Case.LOST_ARRAY: layout.shape[0] > 1}
+            for case in (case for case, possible in applies.items() if possible):
+                masks[case] = masks[Case.ORDINARY] & (rng.random(len(rows)) < PERTURBED_SHARE)
+        held = [
+            np.sort(rng.permutation(rows[mask])[: MOST_HELD if case == Case.ORDINARY else MOST_HELD // 4])
+            for case, mask in masks.items()
+        ]
+        case = np.repeat(np.array(list(masks), np.int8), [len(each) for each in held])
+        return Fold(rows[train], np.concatenate(held), case)
 
 
-def _holes(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Discs of a few sizes, around surveyed points, that hold about a tenth of the samples."""
-    hole = np.zeros(len(position), bool)
-    for share in HOLE_SHARES:
-        gaps = distance(position[:, :2], position[rng.choice(np.flatnonzero(~hole)), :2])
-        hole |= gaps < np.quantile(gaps, share)
-    return hole
+def _regions(position: np.ndarray, spared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Discs around surveyed points. None holds a `spared` sample, since those must all be scored as ordinary."""
+    region = np.zeros(len(position), bool)
+    for share in REGION_SHARES:
+        gaps = distance(position[:, :2], position[rng.choice(np.flatnonzero(~region)), :2])
+        region |= gaps < np.quantile(gaps, share)
+    return np.asarray(region & ~spared)
 
 
-def _spare_repeats(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A few samples whose position keeps another; none unless the survey is mostly repeats, as a grid of points is."""
-    spare = np.ones(len(position), bool)
-    spare[np.unique(floor.cells(position), return_index=True)[1]] = False
-    return spare & (rng.random(len(position)) < REVISIT_SHARE) & (spare.mean() >= 0.5)
+def _spare_repeats(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A few samples whose place keeps another; none unless the survey is mostly repeats, as a grid of points is."""
+    spare = np.ones(len(place), bool)
+    spare[np.unique(place, return_index=True)[1]] = False
+    return np.asarray(spare & (rng.random(len(place)) < REVISIT_SHARE) & (spare.mean() >= 0.5))

@@ -1,38 +1,45 @@
-"""Which samples train, validate, calibrate, decide promotion and test."""
+"""Which samples train, validate, decide promotion and test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
-from csiloc.persistence.storage import Stored
 from csiloc.selection import units
 from csiloc.settings import FOLDS, Region, SplitSettings
 from csiloc.survey import Survey, content_ids
 
 TEST, PROMOTION, UNUSED = -1, -2, -3
-CALIBRATION_SHARE = 0.4
+PARTS = 4
+"""Cross-fitting: each quarter of the held-out units is scored with the choices that the other three made."""
 FEWEST_UNITS = 4
-"""Below this many units in an environment, nothing is left to train on once some validate and calibrate."""
+"""Below this many units in an environment, too little is left to train on once some are held out."""
+FEW_UNITS = 200
+"""Below this many units a test set would hold under 20, too few for its mean to be within a quarter of the truth."""
 MANY_UNITS = 64 * FOLDS
 """Below this many units, hashes alone would fill the folds too unevenly, so the units are dealt in hash order."""
 
 
 @dataclass(eq=False)
-class Split(Stored):
-    """The part that each sample of a survey plays.
+class Split:
+    """The role of each sample of a survey.
 
     fold: (samples,) TEST, PROMOTION, UNUSED, or a fold of the rest. Members leave out fold 0 at least, or each in turn.
-    calibrates: (samples,) true where a held-out prediction sets the radius, and so must choose nothing.
-    unit: (samples,) keys of what was kept whole.
+    part: (samples,) below `PARTS`, the same within a unit.
+    unit: (samples,) keys of what the folds keep whole, and `unit_name` what that is.
+    place: (samples,) numbers of the surveyed places.
+    cross_validated: whether every fold is scored in turn, in place of a test set.
     """
 
     fold: np.ndarray
-    calibrates: np.ndarray
+    part: np.ndarray
     unit: np.ndarray
+    unit_name: str
+    place: np.ndarray
     description: str
+    cross_validated: bool = False
 
     @property
     def test(self) -> np.ndarray:
@@ -50,55 +57,71 @@ class Split(Stored):
 
 def split_survey(survey: Survey, settings: SplitSettings) -> Split:
     """Hold back the test and promotion data, then deal the rest into folds by the same kind of unit."""
-    unit, unit_name = _units(survey, settings.kind)
-    order = _latest_first(survey, unit) if settings.kind == "time" else units.draws(unit, settings.seed)
+    place = units.place_numbers(survey)
+    outer = _units(survey, place, settings.kind)
+    order = _latest_first(survey, outer.key) if settings.kind == "time" else outer.draws(settings.seed)
     fold = np.zeros(len(survey), np.int8)
-    held = _hold_back(survey, settings, order, fold)
-    description = f"{held}, by {unit_name}"
-    if unit_name == "position" and len(np.unique(unit)) > 0.9 * len(survey) and settings.kind != "file":
-        description += " (positions do not repeat, so this measures interpolation)"
-
-    silence = content_ids(np.zeros_like(survey.channels(slice(1))))
-    if (silent := (survey.ids == silence) & (fold == 0)).any():
-        fold[silent] = UNUSED
-        description += f"; {silent.sum()} samples are all zeros, and are not learned from"
-    if unit_name == "group" and _fewest(survey, unit, fold) < FEWEST_UNITS:
-        inner = units.position_keys(survey)
-        description += "; too few groups remain to validate on, so validation is by position"
+    cross_validated = settings.kind == "auto" and len(outer) < FEW_UNITS
+    if cross_validated:
+        description = f"cross-validated over all {len(outer)} units, by {outer.name}"
     else:
-        inner = unit
-    if (count := _fewest(survey, inner, fold)) < FEWEST_UNITS:
-        where = " in one environment" if survey.environments else ""
+        description = f"{_hold_back(survey, settings, order, fold)}, by {outer.name}"
+    if outer.name == "position" and len(outer) > 0.9 * len(survey) and settings.kind != "file":
+        description += " (positions do not repeat, so this measures interpolation)"
+    if (silent := is_silent(survey) & (fold == 0)).any():
+        fold[silent] = UNUSED
+        what = "heard nothing" if survey.csi is None else "are all zeros"
+        description += f"; {silent.sum()} samples {what}, and are not learned from"
+
+    inner, needed = outer, 2 if cross_validated and outer.name in ("group", "burst", "file") else FEWEST_UNITS
+    if outer.name in ("group", "burst", "file", "visit") and units.fewest(survey, outer.key, fold >= 0) < needed:
+        inner, needed = units.ungrouped_units(replace(survey, burst=None, file=None), place), FEWEST_UNITS
+        description += f"; too few of those remain to validate on, so validation is by {inner.name}"
+    if (count := units.fewest(survey, inner.key, fold >= 0)) < needed:
+        where = " in one zone" if survey.position is None else " in one environment" if survey.environments else ""
         raise CsilocError(
-            f"The split ({description}) leaves {count} {unit_name}s to learn from{where}; {FEWEST_UNITS} are needed."
+            f"The split ({description}) leaves {count} of those to learn from{where}; {needed} are needed."
         )
-    if settings.kind != "time":
-        order = units.draws(inner, settings.seed + 2**32)
-    calibrates = _deal(survey, order, fold, in_order=settings.kind == "time")
+    in_order = settings.kind == "time" and inner is outer
+    part = _deal(survey, order if in_order else units.draws(inner.key, settings.seed + 2**32), fold, in_order)
     if leaked := np.isin(survey.ids[fold == TEST], survey.ids[fold >= 0]).sum():
         description += f"; {leaked} test samples are copies of training samples"
-    return Split(fold, calibrates, inner, description)
+    return Split(fold, part, inner.key, inner.name, place, description, cross_validated)
 
 
-def _units(survey: Survey, kind: str) -> tuple[np.ndarray, str]:
-    if kind == "random":
-        return survey.ids, "sample"
-    if kind == "region":
-        return units.block_keys(survey), "floor block"
+def is_silent(survey: Survey) -> np.ndarray:
+    """(samples,) true where nothing at all was heard."""
+    silence = 0 if survey.csi is None else content_ids(np.zeros_like(survey.channels(slice(1))))[0]
+    return np.asarray(survey.ids == silence)
+
+
+def _units(survey: Survey, place: np.ndarray, kind: str) -> units.Units:
     if kind == "group" and survey.group is None:
         raise CsilocError("A split by group needs a `group` for each sample, and the survey has none.")
-    if kind == "position" or survey.group is None:
-        return units.position_keys(survey), "position"
-    return units.text_keys(survey.group), "group"
-
-
-def _latest_first(survey: Survey, unit: np.ndarray) -> np.ndarray:
-    """The share of its environment's samples that lie in units begun later than a sample's own."""
-    if survey.time is None or not np.isfinite(survey.time).all():
+    if kind == "time" and (survey.time is None or not np.isfinite(survey.time).all()):
         raise CsilocError("A split by time needs a finite `time` for each sample.")
+    match kind:
+        case "random":
+            return units.Units(survey.ids, "sample")
+        case "region":
+            return units.floor_blocks(survey)
+        case "group" | "holdout" | "kfold" if survey.group is not None:
+            return units.groups(survey)
+        case "position":
+            return units.places(survey, place)
+        case "holdout" | "kfold" if survey.position is not None:
+            return units.places(survey, place)
+        case "time":
+            return units.visits(survey, units.default_units(survey, place))
+    return units.default_units(survey, place)
+
+
+def _latest_first(survey: Survey, visit: np.ndarray) -> np.ndarray:
+    """The share of its stratum's samples that lie in visits begun later than a sample's own."""
+    assert survey.time is not None
     order = np.empty(len(survey))
-    for rows in units.by_environment(survey):
-        _, inverse = np.unique(unit[rows], return_inverse=True)
+    for rows in units.strata(survey):
+        _, inverse = np.unique(visit[rows], return_inverse=True)
         begun = np.full(inverse.max() + 1, np.inf)
         np.minimum.at(begun, inverse, survey.time[rows])
         order[rows] = np.searchsorted(np.sort(-begun[inverse]), -begun[inverse]) / len(rows)
@@ -140,7 +163,7 @@ def _hold_back(survey: Survey, settings: SplitSettings, order: np.ndarray, fold:
 def _take(survey: Survey, order: np.ndarray, share: float, fold: np.ndarray, part: int) -> None:
     """Give `part` the free units whose draw is below `share`, and at least one of each environment."""
     fold[(fold == 0) & (order < share)] = part
-    for rows in units.by_environment(survey):
+    for rows in units.strata(survey):
         if (free := order[rows[fold[rows] == 0]]).size and not (fold[rows] == part).any():
             fold[(fold == 0) & (order == free.min())] = part
 
@@ -150,25 +173,24 @@ def _k_fold(order: np.ndarray, folds: int) -> np.ndarray:
     return (order * folds).astype(int) if len(distinct) >= MANY_UNITS else rank % folds
 
 
-def _fewest(survey: Survey, unit: np.ndarray, fold: np.ndarray) -> int:
-    return min(len(np.unique(unit[rows[fold[rows] >= 0]])) for rows in units.by_environment(survey))
-
-
 def _deal(survey: Survey, order: np.ndarray, fold: np.ndarray, in_order: bool) -> np.ndarray:
-    """Give the available rows their folds. Each environment's fold 0 gets both validation and calibration units."""
-    calibrates = np.zeros(len(survey), bool)
-    for everything in units.by_environment(survey):
-        rows = everything[fold[everything] >= 0]
+    """Give the available rows their folds, and return their parts. A unit that spans strata is dealt once."""
+    part, dealt = np.zeros(len(survey), np.int8), fold < 0
+    for everything in units.strata(survey):
+        rows = everything[~dealt[everything]]
         distinct, rank = np.unique(order[rows], return_inverse=True)
         if len(distinct) >= MANY_UNITS and not in_order:
-            fold[rows], within = np.divmod(order[rows] * FOLDS, 1)
-            calibrates[rows] = within < CALIBRATION_SHARE
-            continue
-        dealt = np.arange(len(distinct)) * FOLDS // len(distinct)
-        dealt[:2] = 0
-        fold[rows] = dealt[rank]
-        calibrates[rows] = np.isin(rank % 5, (1, 3))
-    return calibrates
+            fold[rows], part[rows] = np.divmod((order[rows] * FOLDS * PARTS).astype(int), PARTS)
+        elif len(distinct):
+            folds = np.arange(len(distinct)) * FOLDS // len(distinct)
+            # Members that hold out fold 0 alone need two parts in it.
+            folds[: 2 if len(distinct) >= FEWEST_UNITS else 1] = 0
+            if not in_order:
+                rows = np.flatnonzero(~dealt & np.isin(order, distinct))
+                rank = np.searchsorted(distinct, order[rows])
+            fold[rows], part[rows] = folds[rank], rank % PARTS
+        dealt[rows] = True
+    return part
 
 
 def _inside(region: Region, floor: np.ndarray) -> np.ndarray:

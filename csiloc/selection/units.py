@@ -1,13 +1,49 @@
-"""The units that a split keeps whole, each known by a hash that does not change as the survey grows."""
+"""The units that a split keeps whole: groups, surveyed places, or stretches of a track."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from csiloc.estimators.base import distance
+from csiloc.places import LONGEST_CHAIN, find_places, gaps, local, means
+from csiloc.settings import FOLDS
 from csiloc.survey import Survey, content_ids
 
-REPEAT_DISTANCE = 1e-3
-LONGEST_CHAIN = 0.02
 BLOCKS_PER_SIDE = 6
+CELL_SIZES = (0.0011, 0.0073, 0.061, 0.47)
+"""Metres. A place's side of the split is drawn from the cell that it lies in. No round coordinate is on an edge."""
+CELL_JITTERS = 8
+"""A cell is at least this many times the labels' jitter, so that most places lie in one."""
+FRAME = 1000.0
+"""Cells repeat after this many metres, so that a map projection's false origin does not change the split."""
+FEWEST_MOVES, TRACK_STEP = 30, 0.2
+"""Samples form a track if the usual step to the next is under this share of the distance between any two."""
+SHORTEST_STRETCH, FEWEST_STRETCHES = 8, 24
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """key: (samples,) uint64, equal within a unit, and independent of the samples' order and of the origin.
+
+    lots: (samples,) uint64, from which a unit's side of the split is drawn. They last as the survey grows.
+    """
+
+    key: np.ndarray
+    name: str
+    lots: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(np.unique(self.key))
+
+    def draws(self, seed: int) -> np.ndarray:
+        """The least draw in each sample's unit. A further sample can thus move a unit into the test set, never out."""
+        if self.lots is None:
+            return draws(self.key, seed)
+        distinct, inverse = np.unique(self.key, return_inverse=True)
+        least = np.ones(len(distinct))
+        np.minimum.at(least, inverse, draws(self.lots, seed))
+        return least[inverse]
 
 
 def text_keys(values: np.ndarray) -> np.ndarray:
@@ -24,61 +60,143 @@ def draws(keys: np.ndarray, salt: int) -> np.ndarray:
     return np.asarray((hashes >> np.uint64(11))[inverse] / 2**53)
 
 
-def _cell_keys(position: np.ndarray, size: float | np.ndarray) -> np.ndarray:
-    return content_ids(np.round(position / size).astype(np.int64))
-
-
-def repeat_keys(position: np.ndarray) -> np.ndarray:
-    """One key for positions that lie within a millimetre of each other."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-    from scipy.spatial import KDTree
-
-    # Thinning first bounds the number of pairs, however often a position repeats.
-    grain = REPEAT_DISTANCE / 8
-    _, first, inverse = np.unique(_cell_keys(position, grain), return_index=True, return_inverse=True)
-    pairs = KDTree(position[first]).query_pairs(REPEAT_DISTANCE + 2 * grain, output_type="ndarray")
-    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(first),) * 2)
-    cluster = connected_components(links, directed=False)[1][inverse]
-    leader = position[np.unique(cluster, return_index=True)[1]][cluster]
-    # A slow track chains into one cluster, so a long one is cut into pieces.
-    piece = np.round((position - leader) / LONGEST_CHAIN) * LONGEST_CHAIN
-    return _cell_keys(leader + piece, REPEAT_DISTANCE)
-
-
 def by_environment(survey: Survey) -> list[np.ndarray]:
     """The rows of each environment."""
-    if survey.environment is None:
-        return [np.arange(len(survey))]
-    return [np.flatnonzero(survey.environment == name) for name in survey.environments]
+    return _rows_by(survey.environment, len(survey))
 
 
-def position_keys(survey: Survey) -> np.ndarray:
-    """Positions, apart for each environment since each has its own coordinates."""
-    keys, position = np.empty(len(survey), np.uint64), survey.labels()
+def strata(survey: Survey) -> list[np.ndarray]:
+    """The rows of each environment or, without positions, of each zone. Every part of a split gets some of each."""
+    return _rows_by(survey.zone if survey.position is None else survey.environment, len(survey))
+
+
+def _rows_by(names: np.ndarray | None, samples: int) -> list[np.ndarray]:
+    return [np.arange(samples)] if names is None else [np.flatnonzero(names == name) for name in np.unique(names)]
+
+
+def place_numbers(survey: Survey) -> np.ndarray:
+    """(samples,) from 0. Environments share none, since each has its own coordinates. Zones stand in for positions."""
+    place, count = np.empty(len(survey), int), 0
+    for rows in strata(survey):
+        place[rows] = count + (0 if survey.position is None else find_places(survey.labels()[rows]))
+        count = place[rows].max() + 1
+    return place
+
+
+def fewest(survey: Survey, key: np.ndarray, among: np.ndarray | None = None) -> int:
+    """The number of units in the stratum that has the fewest, counting only the samples under the mask `among`."""
+    return min(len(np.unique(key[rows if among is None else rows[among[rows]]])) for rows in strata(survey))
+
+
+def default_units(survey: Survey, place: np.ndarray) -> Units:
+    """The groups, if every stratum has several. Otherwise what the labels and the order of the samples show."""
+    if survey.group is not None and fewest(survey, (units := groups(survey)).key) > 1:
+        return units
+    return ungrouped_units(survey, place)
+
+
+def groups(survey: Survey) -> Units:
+    assert survey.group is not None
+    return Units(text_keys(survey.group), "group")
+
+
+def ungrouped_units(survey: Survey, place: np.ndarray) -> Units:
+    if survey.position is None:
+        return _recordings(survey)
+    units = places(survey, place)
+    key, lots = units.key.copy(), np.copy(units.key if units.lots is None else units.lots)
+    moving = False
     for rows in by_environment(survey):
-        keys[rows] = repeat_keys(position[rows])
-    return _salted(keys, survey)
+        rows = in_time_order(survey, rows)
+        if (stretch := _stretches(survey.labels()[rows], place[rows], survey.ids[rows])) is not None:
+            key[rows], lots[rows], moving = stretch, stretch, True
+    return Units(key, "stretch of track" if moving else units.name, lots)
 
 
-def block_keys(survey: Survey) -> np.ndarray:
+def places(survey: Survey, place: np.ndarray) -> Units:
+    lots, position = np.empty(len(survey), np.uint64), survey.labels()
+    for rows in by_environment(survey):
+        here = position[rows] - FRAME * np.round(position[rows] / FRAME)
+        number = np.unique(place[rows], return_inverse=True)[1]
+        centres = means(position[rows], number)
+        jitter, spacing = np.median(distance(position[rows], centres[number])), np.median(gaps(centres))
+        fitting = [size for size in CELL_SIZES if size <= spacing / 2] or CELL_SIZES[:1]
+        # The size changes, and with it the split, only if the spacing or the jitter crosses one of a few bounds.
+        size = next((size for size in fitting[2:] if size >= CELL_JITTERS * jitter), fitting[-1])
+        lots[rows] = _cell_keys(local(here, np.zeros(1)), size)
+    return Units(_content_keys(survey, place), "position", _salted(lots, survey))
+
+
+def floor_blocks(survey: Survey) -> Units:
     """Squares of floor, about six to a side."""
     keys, floor = np.empty(len(survey), np.uint64), survey.labels()[:, :2]
     for rows in by_environment(survey):
-        keys[rows] = _cell_keys(floor[rows], block_size(floor[rows]))
-    return _salted(keys, survey)
+        sides = np.ptp(floor[rows], axis=0)
+        size = max(np.sqrt(sides.prod()) / BLOCKS_PER_SIDE, sides.max() / BLOCKS_PER_SIDE**2, CELL_SIZES[0])
+        # Rounded to a power of the root of two, so that it stays put as a survey grows.
+        keys[rows] = _cell_keys(floor[rows], 2 ** (np.round(2 * np.log2(size)) / 2))
+    return Units(_salted(keys, survey), "floor block")
 
 
-def block_size(floor: np.ndarray) -> float:
-    """Rounded to a power of the root of two, so that it stays put as a survey grows."""
-    sides = np.ptp(floor, axis=0)
-    size = max(np.sqrt(sides.prod()) / BLOCKS_PER_SIDE, sides.max() / BLOCKS_PER_SIDE**2, REPEAT_DISTANCE)
-    return float(2 ** (np.round(2 * np.log2(size)) / 2))
+def visits(survey: Survey, units: Units) -> Units:
+    """Each unit cut wherever another's sample comes between two of its own, so that no two overlap in time."""
+    number, count = np.empty(len(survey), int), 0
+    for rows in strata(survey):
+        rows = in_time_order(survey, rows)
+        number[rows] = count + np.cumsum(_starts(units.key[rows])) - 1
+        count = number[rows].max() + 1
+    return Units(_content_keys(survey, number), "visit")
 
 
-def default_keys(survey: Survey) -> np.ndarray:
-    """The group if there is one, otherwise the position."""
-    return position_keys(survey) if survey.group is None else text_keys(survey.group)
+def in_time_order(survey: Survey, rows: np.ndarray) -> np.ndarray:
+    """Without times, samples are taken to be in the order in which they were recorded."""
+    return rows if survey.time is None else rows[np.argsort(survey.time[rows], kind="stable")]
+
+
+def _starts(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.r_[True, values[1:] != values[:-1]])
+
+
+def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.ndarray | None:
+    """Keys for the stretches of a moving track; None if the device stood at each place, or jumped between them."""
+    from scipy.ndimage import minimum_filter1d
+
+    starts = _starts(place)
+    if len(path := local(position[starts], position.min(0))) < FEWEST_MOVES:
+        return None
+    step = float(np.median(distance(path[1:], path[:-1])))
+    apart = float(np.median(distance(path, np.random.default_rng(0).permutation(path))))
+    stood = np.median(np.diff(np.flatnonzero(starts))) > 2 and step > 2 * LONGEST_CHAIN
+    if stood or not 0 < step < TRACK_STEP * apart:
+        return None
+    # As long as the usual distance between two samples, so that most of a stretch is far from both of its ends.
+    moves = max(min(apart / step, len(path) / FEWEST_STRETCHES), SHORTEST_STRETCH)
+    # Cuts at the local minima of the samples' hashes stay where they are when the track is added to at either end.
+    hashes = ids[starts].astype(float)
+    cuts = hashes == minimum_filter1d(hashes, 2 ** round(np.log2(moves)) + 1)
+    cuts[0] = True
+    return np.asarray(ids[starts][cuts][np.cumsum(cuts) - 1][np.cumsum(starts) - 1])
+
+
+def _recordings(survey: Survey) -> Units:
+    """For zones alone: bursts or files where each zone has several, and otherwise runs of consecutive samples."""
+    for name, values in (("burst", survey.burst), ("file", survey.file)):
+        if values is not None and fewest(survey, key := text_keys(values)) > 1:
+            return Units(key, name)
+    number = np.empty(len(survey), int)
+    for index, rows in enumerate(strata(survey)):
+        number[in_time_order(survey, rows)] = index * FOLDS + np.arange(len(rows)) * FOLDS // len(rows)
+    return Units(_content_keys(survey, number), "run of samples")
+
+
+def _content_keys(survey: Survey, number: np.ndarray) -> np.ndarray:
+    sums = np.zeros(number.max() + 1, np.uint64)
+    np.add.at(sums, number, survey.ids)
+    return np.asarray(sums[number])
+
+
+def _cell_keys(position: np.ndarray, size: float) -> np.ndarray:
+    return content_ids(np.round(position / size).astype(np.int64))
 
 
 def _salted(keys: np.ndarray, survey: Survey) -> np.ndarray:

@@ -11,7 +11,7 @@ from csiloc.files import PLOT, PLOT_METADATA, STUDY_TABLE, check_output, replaci
 if TYPE_CHECKING:
     import pandas as pd
 
-    from csiloc.recipes.recipe import Runner
+    from csiloc.recipes.stage import Runner
     from csiloc.settings import Settings
     from csiloc.survey import Survey
 

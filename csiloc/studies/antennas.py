@@ -52,7 +52,9 @@ def subsets(arrays: int, antennas: int) -> list[tuple[int, int]]:
 
 def _cnn(spec: MemberSpec, antennas: int) -> MemberSpec:
     """A CNN with this MLP's dense layers and training schedule."""
-    return replace(spec, name="cnn", features=(RealImaginary(),), learner=CNN(antennas, **spec.learner.get_params()))
+    return replace(
+        spec, name="cnn", features=(RealImaginary(),), estimator=CNN(antennas, **spec.estimator.get_params())
+    )
 
 
 def _on(spec: MemberSpec, arrays: int, antennas: int) -> MemberSpec:

@@ -15,26 +15,28 @@ from threadpoolctl import threadpool_limits
 from csiloc.errors import require
 from csiloc.estimators.projection import Projection
 from csiloc.features.base import Feature
-from csiloc.inference.site import Member
-from csiloc.recipes.papers import ROUTER_COMPONENTS
+from csiloc.inference.member import Member
+from csiloc.recipes.papers import CLASSIFIER_COMPONENTS
 from csiloc.reporting.figures import COLOURS, INK, confusion, thinned
-from csiloc.selection.folds import Rehearsal
+from csiloc.selection.dataset import ENVIRONMENT
+from csiloc.selection.folds import CrossValidation
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import MOST_PANELS, label, panels
 from csiloc.studies.learners.classifiers import SVM, DecisionTree
 from csiloc.survey import block_rows
 
 TIMED_SAMPLES, TIMED_ALONE = 1000, 20
-OTHERS = {"tree": DecisionTree(ROUTER_COMPONENTS), "SVM": SVM(ROUTER_COMPONENTS)}
+OTHERS = {"tree": DecisionTree(CLASSIFIER_COMPONENTS), "SVM": SVM(CLASSIFIER_COMPONENTS)}
 
 
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     bench.need(len(bench.survey.environments) > 1, "two or more environments")
+    bench.need(bench.survey.csi is not None, "channels, and the survey has signal strengths only")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ImportWarning)
         umap = require("umap", "umap")
     table, counts = compare(bench)
-    rows, hybrid = _hybrid(bench, bench.matchers(None)["RSS+CTF+FCF"].features)
+    rows, hybrid = _hybrid(bench, bench.matchers(ENVIRONMENT)["RSS+CTF+FCF"].features)
     mapper = umap.UMAP(
         min(15, len(rows) - 1), init="random", random_state=bench.settings.seed, n_jobs=1, compatibility_layout=True
     )
@@ -44,22 +46,28 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
 
 def compare(bench: Bench) -> tuple[pd.DataFrame, np.ndarray]:
     """Each classifier on each combination, and the confusion matrix of the kNN that validation chose."""
-    routers = bench.matchers(None)
+    routers = bench.matchers(ENVIRONMENT)
     specs = {"kNN": list(routers.values())} | {
         kind: [
-            replace(spec, name=f"{kind.lower()} {name}", learner=learner, rehearsal=Rehearsal(folds=1), neighbours=())
+            replace(
+                spec,
+                name=f"{kind.lower()} {name}",
+                estimator=estimator,
+                validation=CrossValidation(folds=1),
+                neighbours=(),
+            )
             for name, spec in routers.items()
         ]
-        for kind, learner in OTHERS.items()
+        for kind, estimator in OTHERS.items()
     }
-    test = bench.test_rows(None)
+    test = bench.test_rows(ENVIRONMENT)
     timed = test[thinned(len(test), min(TIMED_SAMPLES, block_rows(bench.survey.shape)))]
-    channels = bench.data.layout.channels(bench.survey.select(timed), slice(None))
+    channels = bench.data.layout.measurements(bench.survey.select(timed), slice(None)).channels
     true, rows = bench.data.environment[test], []
     for kind, members in bench.fit(specs).items():
         best = min(members, key=lambda fitted: fitted.score)
         for name, fitted in zip(routers, members, strict=True):
-            named = bench.believe(fitted).estimate.argmax(1)
+            named = bench.predict(fitted).estimate.argmax(1)
             rows.append(
                 {
                     "classifier": kind,
@@ -90,12 +98,12 @@ def microseconds(member: Member, channels: np.ndarray) -> dict[str, float]:
         # This thread's own clock ignores other programs, and the best of three ignores the warm-up.
         return 1e6 * min(Timer(work, timer=thread_time).repeat(3, 1)) / samples
 
-    believe, ready, few = member.learner.believe, features(channels), channels[:TIMED_ALONE]
+    predict, ready, few = member.estimator.predict, features(channels), channels[:TIMED_ALONE]
     with threadpool_limits(1):
         return {
-            "classifier_us": best_time(lambda: believe(ready), len(channels)),
-            "batch_us": best_time(lambda: believe(features(channels)), len(channels)),
-            "single_us": best_time(lambda: [believe(features(sample[None])) for sample in few], len(few)),
+            "classifier_us": best_time(lambda: predict(ready), len(channels)),
+            "batch_us": best_time(lambda: predict(features(channels)), len(channels)),
+            "single_us": best_time(lambda: [predict(features(sample[None])) for sample in few], len(few)),
         }
 
 
@@ -107,7 +115,7 @@ def _hybrid(bench: Bench, features: tuple[Feature, ...]) -> tuple[np.ndarray, np
     rows = np.sort(rows[np.unique(places, axis=0, return_index=True)[1]])
     rows = rows[thinned(len(rows))]
     blocks = data.blocks(features, rows)
-    return rows, Projection(ROUTER_COMPONENTS).fit(blocks).transform(blocks)
+    return rows, Projection(CLASSIFIER_COMPONENTS).fit(blocks).transform(blocks)
 
 
 def draw(

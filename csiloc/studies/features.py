@@ -6,19 +6,19 @@ from matplotlib.figure import Figure
 
 from csiloc.estimators.base import distance
 from csiloc.recipes.members import Fitted
-from csiloc.recipes.papers import Cascade
 from csiloc.reporting.figures import COLOURS, INK
 from csiloc.reporting.metrics import summarize
+from csiloc.selection.dataset import locating
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import site_panels
 
 
 def candidates(bench: Bench) -> tuple[dict[tuple[str, str], Fitted], list[Fitted]]:
     """The cascade's second stage, by environment and combination, and those of them that the cascade keeps."""
-    specs = {(site, name): [spec] for site in bench.sites for name, spec in bench.matchers(site).items()}
+    specs = {(site, name): [spec] for site in bench.sites for name, spec in bench.matchers(locating(site)).items()}
     fitted = {key: members[0] for key, members in bench.fit(specs).items()}
-    by_site = ([member for member in fitted.values() if member.spec.site == site] for site in bench.sites)
-    return fitted, [kept for members in by_site for kept in Cascade(bench.settings).keep(members, bench.data)]
+    by_site = ([member for member in fitted.values() if member.spec.task == locating(site)] for site in bench.sites)
+    return fitted, [min(members, key=lambda member: member.score) for members in by_site]
 
 
 def rmse(estimate: np.ndarray, true: np.ndarray) -> float:
@@ -29,16 +29,16 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     fitted, kept = candidates(bench)
     rows = []
     for (site, name), member in fitted.items():
-        belief, true = bench.believe(member), bench.truth(site)
+        prediction, true = bench.predict(member), bench.truth(locating(site))
         rows.append(
             {
                 "environment": site,
                 "features": name,
                 "chosen": member in kept,
-                "k": member.member.learner.get_params()["k"],
+                "k": member.member.estimator.get_params()["k"],
                 "validation_rmse_m": member.metrics["rmse_m"],
-                "rmse_m": rmse(belief.estimate, true),
-                "nearest_rmse_m": rmse(belief.top(1).estimate, true),
+                "rmse_m": rmse(prediction.estimate, true),
+                "nearest_rmse_m": rmse(prediction.top(1).estimate, true),
             }
         )
     table = pd.DataFrame(rows)

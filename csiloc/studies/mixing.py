@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from csiloc.ensemble.mixing import RULES, best_pick, stacked
+from csiloc.ensemble.combiner import stacked
+from csiloc.ensemble.mixing import RULES, best_pick
 from csiloc.estimators.base import distance
 from csiloc.reporting.figures import COLOURS, INK
 from csiloc.reporting.metrics import summarize
+from csiloc.selection.dataset import locating
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 
@@ -25,14 +27,14 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     members = bench.settings.slope_ensemble.members
     bench.need(len(members) > 1, "two or more members in slope_ensemble.members")
     specs = bench.networks(members)
-    by_site = bench.fit({site: [spec for spec in specs if spec.site == site] for site in bench.sites})
+    by_site = bench.fit({site: [spec for spec in specs if spec.task == locating(site)] for site in bench.sites})
     errors, chosen = defaultdict(list), set()
     for site, fitted in by_site.items():
         fitted.sort(key=lambda member: member.metrics["mean_error_m"])
-        beliefs, true = [bench.believe(member) for member in fitted], bench.truth(site)
+        predictions, true = [bench.predict(member) for member in fitted], bench.truth(locating(site))
         for size in range(1, len(fitted) + 1):
-            estimates = {rule: bench.mixer(fitted[:size], rule).combine(beliefs[:size])[0] for rule in RULES}
-            bounds = {BOUND: best_pick(stacked(beliefs[:size]), true), NEWEST: beliefs[size - 1].estimate}
+            estimates = {rule: bench.mixer(fitted[:size], rule).combine(predictions[:size]).estimate for rule in RULES}
+            bounds = {BOUND: best_pick(stacked(predictions[:size]), true), NEWEST: predictions[size - 1].estimate}
             for rule, estimate in (*estimates.items(), *bounds.items()):
                 errors[size, rule].append(distance(estimate, true))
             chosen.add((size, bench.mixer(fitted[:size], None).rule))

@@ -5,6 +5,7 @@ from copy import copy
 import pandas as pd
 from matplotlib.figure import Figure
 
+from csiloc.selection.dataset import locating
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import site_panels
 from csiloc.studies.features import candidates, rmse
@@ -15,19 +16,20 @@ MOST_NEIGHBOURS = 60
 def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     rows = []
     for (site, name), member in candidates(bench)[0].items():
-        learner, true = member.member.learner, bench.truth(site)
-        blocks = bench.data.blocks(member.spec.features, bench.test_rows(site))
-        belief = copy(learner).set_params(k=MOST_NEIGHBOURS).believe(blocks)
+        estimator, true = member.member.estimator, bench.truth(locating(site))
+        blocks = bench.data.blocks(member.spec.features, bench.test_rows(locating(site)))
+        vars(wide := copy(estimator))["k"] = MOST_NEIGHBOURS
+        prediction = wide.predict(blocks)
         rows += [
             {
                 "environment": site,
                 "features": name,
                 "k": k,
-                "chosen": k == learner.get_params()["k"],
-                "rmse_m": rmse(belief.top(k).estimate, true),
-                "unweighted_rmse_m": rmse(belief.points[:, :k].mean(1), true),
+                "chosen": k == estimator.get_params()["k"],
+                "rmse_m": rmse(prediction.top(k).estimate, true),
+                "unweighted_rmse_m": rmse(prediction.points[:, :k].mean(1), true),
             }
-            for k in range(1, belief.points.shape[1] + 1)
+            for k in range(1, prediction.points.shape[1] + 1)
         ]
     table = pd.DataFrame(rows)
     bench.remarks.append(

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from csiloc.features.slopes import scatter_width
 from csiloc.layout import Layout
-from csiloc.recipes.recipe import Recipe
+from csiloc.places import REPEAT_DISTANCE
+from csiloc.recipes import papers
 from csiloc.reporting.figures import COLOURS, INK, thinned
 from csiloc.selection import units
 from csiloc.studies.bench import Bench
@@ -31,16 +32,16 @@ def run(bench: Bench, figure: Figure) -> pd.DataFrame:
     repeats = repeated_rows(survey)
     bench.need(repeats.size, "two samples, heard by every array, within 1 mm of each other")
     layout = Layout.of(survey)
-    channels = layout.channels(survey.select(repeats.ravel()), slice(None))
+    channels = layout.measurements(survey.select(repeats.ravel()), slice(None)).channels
     bench.need(np.isfinite(channels).all(), "channels without NaN or infinity")
     # From here on: (positions, repeats, antennas, subcarriers).
     channels = channels.reshape(*repeats.shape, -1, channels.shape[-1])
-    slopes = Recipe(bench.settings).slopes(layout)
+    slopes = papers.slopes(bench.settings, layout)
     line = slopes.polynomial.line(np.abs(channels))
     components = {name: part(channels) for name, part in DRAWN.items()} | {
         "phase": np.exp(1j * np.angle(channels)),  # On the circle, where -pi lies beside pi.
         "fitted line": line,
-        "slopes": slopes.set_params(differences=True).extract(channels),
+        "slopes": slopes.clone(differences=True).extract(channels),
     }
     table = pd.DataFrame(
         {"component": list(components), "unstable_share": [unstable_share(values) for values in components.values()]}
@@ -60,7 +61,7 @@ def repeated_rows(survey: Survey) -> np.ndarray:
     """(positions, repeats) rows of distinct recordings, each within 1 mm of its position's first."""
     from scipy.spatial import KDTree
 
-    position, keys, found = survey.labels(), units.position_keys(survey), []
+    position, keys, found = survey.labels(), units.place_numbers(survey), []
     usable = np.zeros(len(survey), bool)
     usable[np.unique(survey.ids, return_index=True)[1]] = True
     if survey.valid is not None:
@@ -68,7 +69,7 @@ def repeated_rows(survey: Survey) -> np.ndarray:
     for everything in units.by_environment(survey):
         if (rows := everything[usable[everything]]).size:
             anchors = rows[np.unique(keys[rows], return_index=True)[1]]
-            near = KDTree(position[rows]).query(position[anchors], REPEATS, distance_upper_bound=units.REPEAT_DISTANCE)
+            near = KDTree(position[rows]).query(position[anchors], REPEATS, distance_upper_bound=REPEAT_DISTANCE)
             found.append(np.append(rows, -1)[near[1]])
     table = np.concatenate(found) if found else np.empty((0, REPEATS), int)
     counts = (table >= 0).sum(1)

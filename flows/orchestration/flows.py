@@ -1,16 +1,17 @@
 """The flows. `launch` runs each under Prefect, once the job's survey is in the session's store."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from csiloc.localizer import load
 from csiloc.persistence import storage
 from csiloc.recipes import reporting, training
+from csiloc.recipes.comparison import compare
+from csiloc.recipes.summary import Summary
 from csiloc.registry import code, promotion
-from csiloc.registry.challenge import hold_contest
 from csiloc.registry.packaging import WRAPPING
 from csiloc.registry.records import MODEL, STUDY, Record
 from csiloc.registry.versions import CANDIDATES, FINGERPRINT, member_tags, resolve, uri
@@ -56,7 +57,7 @@ def study(session: Session, job: Job, name: str, out: Path) -> pd.DataFrame:
 def _publish(tracked: Tracked, runner: FlowRunner, result: training.Training) -> Outcome:
     registry, folder = tracked.registry, tracked.session.scratch / "results"
     record = _write_results(tracked, runner, result, folder)
-    members = [runner.loaded[id(fitted.member)][0] for fitted in result.members]
+    members = [runner.loaded[fitted.member.estimator][0] for fitted in result.members]
     tagged = record.tagged(member_tags(members))
     registry.attach(tracked.run, [folder / REPORT])
     with registry.project.lock("promotion"):
@@ -66,8 +67,9 @@ def _publish(tracked: Tracked, runner: FlowRunner, result: training.Training) ->
             registry.log(tracked.run, tagged.tagged({"same_as": uri(version)}))
         else:
             version = registry.register(tracked.run, tagged, folder / "model")
-    compare = partial(hold_contest, result.model, survey=result.survey, split=result.data.split)
-    standing = promotion.standing(registry, version, compare, tracked.session.scratch)
+    standing = promotion.standing(
+        registry, version, lambda champion: compare(result, load(champion).model), tracked.session.scratch
+    )
     return Outcome(folder, uri(version), standing)
 
 
@@ -75,27 +77,28 @@ def _write_results(tracked: Tracked, runner: FlowRunner, result: training.Traini
     """Fill `folder` with what `results` describes. Nothing in it names an MLflow run, since those may be deleted."""
     (folder / "members").mkdir(parents=True)
     members = {}
-    for number, (_, source) in runner.loaded.items():
-        members[number] = Record.read(source)
+    for estimator, (_, source) in runner.loaded.items():
+        members[estimator] = Record.read(source)
         for name in WRAPPING:
             (source / name).unlink(missing_ok=True)
-        source.replace(folder / "members" / members[number].key)
-    record = _record(tracked, result, [members[id(fitted.member)] for fitted in result.members])
+        source.replace(folder / "members" / members[estimator].key)
+    scored = Summary(result)
+    record = _record(tracked, scored, [members[fitted.member.estimator] for fitted in result.members])
     storage.save(result.model, folder / "model", "model")
     record.write(folder / "model")
-    reporting.write_report(result, folder / REPORT)
+    reporting.write_report(scored, folder / REPORT)
 
     summary = record.summary
     headline = {name: summary[name] for name in HEADLINE if name in summary}
     metrics = {summary["scored_on"]: headline, "simulated": summary["simulated"]}
     (folder / METRICS).write_text(json.dumps(metrics, indent=1) + "\n")
-    evaluation, share = reporting.scored(result)[1], np.arange(1, 101) / 100
+    evaluation, share = result.scored[1], np.arange(1, 101) / 100
     write_csv({"error_m": np.quantile(evaluation.errors[evaluation.located], share), "share": share}, folder / CDF)
     return record
 
 
-def _record(tracked: Tracked, result: training.Training, members: list[Record]) -> Record:
-    summary, about, fingerprint = reporting.summary(result), result.model.about, result.data.fingerprint
+def _record(tracked: Tracked, scored: Summary, members: list[Record]) -> Record:
+    summary, about, fingerprint = scored.figures, scored.training.model.about, scored.training.data.fingerprint
     keys = [member.key for member in members]
     candidates = sorted(
         {*tracked.job.candidates, *(path for each in members for path in each.tags[CANDIDATES].split())}

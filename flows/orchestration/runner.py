@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,6 +15,7 @@ import numpy as np
 from prefect.futures import PrefectFuture, as_completed
 
 from csiloc.errors import CsilocError
+from csiloc.estimators.base import Estimator
 from csiloc.features.base import Feature
 from csiloc.io.store import open_store, write_store
 from csiloc.parallel import cores, progress
@@ -26,7 +28,7 @@ from csiloc.registry.versions import CANDIDATES, FINGERPRINT, ModelVersion
 from csiloc.selection.dataset import Dataset, extract_block
 from csiloc.survey import Survey
 from csiloc_flows.orchestration import tasks
-from csiloc_flows.orchestration.steps import Extraction, Fitting
+from csiloc_flows.orchestration.steps import Extraction, Fitting, send
 from csiloc_flows.orchestration.tracked import Tracked
 from csiloc_flows.services import cluster
 
@@ -35,15 +37,16 @@ BLOCKS_PER_TASK = 16
 
 
 class FlowRunner:
-    """`survey` is the job's own, opened from the session's store. `loaded` has each member's version and folder."""
+    """`survey` is the job's own, opened from the session's store.
+
+    loaded: each member's version and folder, by its estimator, which assembling leaves as it is.
+    """
 
     def __init__(self, tracked: Tracked) -> None:
         self.tracked, self.session = tracked, tracked.session
         self.survey = open_store(tracked.session.store)
-        self.loaded: dict[int, tuple[ModelVersion, Path]] = {}
+        self.loaded: dict[Estimator, tuple[ModelVersion, Path]] = {}
         self._trained = 0
-        # Held, so that the ids by which they are known are not given to other objects.
-        self._members: list[Fitted] = []
         self._stores = {self.survey: tracked.session.store}
         self._on_cluster = tracked.session.compute.cluster is not None
 
@@ -53,7 +56,7 @@ class FlowRunner:
 
     def extract(self, survey: Survey, data: Dataset, features: list[Feature]) -> None:
         """Features are cached by the channels, the layout and the code: a new split or member recomputes none."""
-        source = code.digest(survey.ids.tobytes(), _contents(data.layout))
+        source = code.digest(survey.ids.tobytes(), data.level_digest, _contents(data.layout))
         files = {feature.name: self.session.features / f"{self._key(source, feature)}.npy" for feature in features}
         if missing := [feature for feature in features if not files[feature.name].exists()]:
             self._compute(survey, data, missing, files)
@@ -73,7 +76,7 @@ class FlowRunner:
         for task, augmented in ((tasks.extract, False), (tasks.augment, True)):
             if chosen := [each for each in features if (getattr(each, "augmented", None) is not None) == augmented]:
                 paths = [str(drafts[feature.name]) for feature in chosen]
-                order = self._save(Extraction(str(self._stores[survey]), data.layout, chosen, paths), "order")
+                order = send(Extraction(str(self._stores[survey]), data.layout, chosen, paths), self._folder())
                 for first, stop in pairwise(len(blocks) * part // count for part in range(count + 1)):
                     label = f"{task.name} samples {blocks[first].start} to {blocks[stop - 1].stop - 1}"
                     threads = max(1, cores() // len(blocks))
@@ -103,19 +106,19 @@ class FlowRunner:
 
     def load(self, version: ModelVersion) -> Fitted:
         folder = self.tracked.registry.download(version, self._folder())
-        self._members.append(fitted := read_member(folder))
-        self.loaded[id(fitted.member)] = version, folder
+        fitted = read_member(folder)
+        self.loaded[fitted.member.estimator] = version, folder
         return fitted
 
     def _submit(self, specs: dict[str, MemberSpec], data: Dataset, threads: int) -> dict[Any, tuple[str, Path]]:
-        saved, files, orders = str(self._save(data, "data")), {}, {}
+        saved, files, orders = str(send(replace(data, features={}), self._folder())), {}, {}
         for key, spec in specs.items():
             for feature in spec.needs:
                 if feature.name not in files:
                     files[feature.name] = self._file(data.features[feature.name])
             tags = self.tracked.tags | {FINGERPRINT: data.fingerprint, CANDIDATES: " ".join(self._candidates(spec))}
             needed = {feature.name: files[feature.name] for feature in spec.needs}
-            order = self._save(Fitting(spec, key, tags, saved, needed, threads), "order")
+            order = send(Fitting(spec, key, tags, saved, needed, threads), self._folder())
             orders[tasks.fit.submit(spec.label, order, self.session.project.root, self._on_cluster)] = key, order
         return orders
 
@@ -137,7 +140,7 @@ class FlowRunner:
 
     def _candidates(self, value: MemberSpec | Feature) -> list[str]:
         """The import paths of the user's classes in it."""
-        tree = json.dumps(storage.flatten(value)[0])
+        tree = storage.contents(value)[0]
         return [path for path in self.tracked.job.candidates if json.dumps(path) in tree]
 
     def _file(self, table: np.ndarray) -> str:
@@ -153,11 +156,7 @@ class FlowRunner:
         folder.chmod(self.session.scratch.stat().st_mode)
         return folder
 
-    def _save(self, value: storage.Stored, name: str) -> Path:
-        storage.write(value, folder := self._folder(), name)
-        return folder
 
-
-def _contents(value: storage.Stored) -> str:
-    tree, arrays = storage.flatten(value)
-    return code.digest(json.dumps(tree), *(array.tobytes() for array in arrays.values()))
+def _contents(part: object) -> str:
+    tree, arrays = storage.contents(part)
+    return code.digest(tree, *(array.tobytes() for array in arrays.values()))

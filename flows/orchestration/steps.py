@@ -1,8 +1,10 @@
 """The work that tasks do in other processes. All that is large comes and goes by path."""
 
+import pickle
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,7 +13,6 @@ from csiloc.features.base import Feature
 from csiloc.files import replacing
 from csiloc.io.store import open_store
 from csiloc.layout import Layout
-from csiloc.persistence import storage
 from csiloc.recipes.local import limited_threads
 from csiloc.recipes.members import MemberSpec, fit_member
 from csiloc.registry.members import write_member
@@ -19,11 +20,26 @@ from csiloc.registry.project import Project
 from csiloc.registry.records import RECORD
 from csiloc.selection.dataset import Dataset, extract_block
 
+MESSAGE = "message.pickle"
+Message = TypeVar("Message")
+
 _opened = lru_cache(1)(open_store)
 
 
+def send(message: object, folder: Path) -> Path:
+    """A message lives in the session's own scratch folder, between processes of one run, so it needs no format."""
+    (folder / MESSAGE).write_bytes(pickle.dumps(message))
+    return folder
+
+
+def receive(folder: Path, kind: type[Message]) -> Message:
+    message = pickle.loads((folder / MESSAGE).read_bytes())
+    assert isinstance(message, kind)
+    return message
+
+
 @dataclass(eq=False)
-class Extraction(storage.Stored):
+class Extraction:
     """Features to compute from the survey in `store`, each into an .npy file that is already of full size."""
 
     store: str
@@ -33,7 +49,7 @@ class Extraction(storage.Stored):
 
 
 @dataclass(eq=False)
-class Fitting(storage.Stored):
+class Fitting:
     """A member to fit. `data` is the folder of its `Dataset`, and `files` holds its features by name."""
 
     spec: MemberSpec
@@ -46,7 +62,7 @@ class Fitting(storage.Stored):
 
 def extract(order: Path, root: Path, blocks: range, threads: int) -> None:
     Project(root).offer_modules()
-    work = storage.load(Extraction, order, "order")
+    work = receive(order, Extraction)
     survey = _opened(work.store)
     with threadpool_limits(threads):
         for rows in survey.blocks()[blocks.start : blocks.stop]:
@@ -60,8 +76,8 @@ def extract(order: Path, root: Path, blocks: range, threads: int) -> None:
 def fit(order: Path, root: Path) -> None:
     """Fit the member, and write it to the folder `member` in `order`."""
     Project(root).offer_modules()
-    work = storage.load(Fitting, order, "order")
-    data = storage.load(Dataset, Path(work.data), "data")
+    work = receive(order, Fitting)
+    data = receive(Path(work.data), Dataset)
     data.features = {name: np.load(file, mmap_mode="r") for name, file in work.files.items()}
     with limited_threads(work.threads, [work.spec]):
         fitted = fit_member(work.spec, data)

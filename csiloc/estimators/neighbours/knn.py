@@ -1,13 +1,14 @@
 """Weighted nearest neighbours."""
 
+from dataclasses import field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from csiloc.estimators.base import Belief, Blocks, Learner
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.projection import Projection
-from csiloc.persistence.storage import Stored
+from csiloc.parameters import Parametrized
 
 SCORES_AT_ONCE = 2**22
 BUNDLE = 32
@@ -49,11 +50,10 @@ def most_similar(
     return rows, best
 
 
-class Index(Stored):
+class Index(Parametrized):
     """Exact Euclidean search, as float32 matrix products."""
 
-    def __init__(self, vectors: np.ndarray) -> None:
-        self.vectors = vectors
+    vectors: np.ndarray
 
     @cached_property
     def _half_norms(self) -> np.ndarray:
@@ -68,20 +68,22 @@ class Index(Stored):
         return rows, np.sqrt(np.maximum(norms - 2 * closeness, 1e-6 * norms + 1e-12))
 
 
-class NearestNeighbours(Learner):
+class NearestNeighbours(Estimator):
     """The mean target of the `k` nearest training samples, weighted by inverse squared distance."""
 
-    def __init__(self, k: int = 1, components: int | None = None, whitening: float = 0.0) -> None:
-        self.k = k
-        self.components = components
-        self.whitening = whitening
+    k: int = 1
+    components: int | None = None
+    whitening: float = 0.0
+    projection_: Projection = field(init=False)
+    index_: Index = field(init=False)
+    targets_: np.ndarray = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         self.projection_ = Projection(self.components, self.whitening).fit(blocks)
         self.index_ = Index(self.projection_.transform(blocks))
         self.targets_ = targets
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         rows, distances = self.index_.search(self.projection_.transform(blocks), self.k)
-        return Belief.among(self.targets_[rows], np.square(distances[:, :1] / distances), distances[:, 0])
+        return Prediction.among(self.targets_[rows], np.square(distances[:, :1] / distances), distances[:, 0])

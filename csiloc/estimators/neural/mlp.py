@@ -1,12 +1,13 @@
-"""The first paper's multilayer perceptron."""
+"""The multilayer perceptron of Sobehy, Renault and Mühlethaler (2019)."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import field
 from typing import Self
 
 import numpy as np
 
-from csiloc.estimators.base import Belief, Blocks, Learner, distance
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
 from csiloc.estimators.projection import Projection
 
 CURVE_ROWS = 256
@@ -23,21 +24,21 @@ def forward(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
 
 
 def learning_curves(
-    learner: Learner, epochs: Iterable[float], keep: Callable[[], None], validation: tuple[Blocks, np.ndarray] | None
+    estimator: Estimator, epochs: Iterable[float], keep: Callable[[], None], context: Context | None
 ) -> dict[str, list[float]]:
-    """Run the epochs, which yield their training errors. `keep` hands the weights so far to the learner."""
+    """Run the epochs, which yield their training errors. `keep` hands the weights so far to the estimator."""
     curves = defaultdict(list)
     for error in epochs:
         keep()
         curves["train_error_m"].append(error)
-        if validation:
+        if validation := context and context.validation:
             rows = slice(None, None, 1 + len(validation[1]) // CURVE_ROWS)
-            estimate = learner.believe([block[rows] for block in validation[0]]).estimate
+            estimate = estimator.predict([block[rows] for block in validation[0]]).estimate
             curves["validation_error_m"].append(float(distance(estimate, validation[1][rows]).mean()))
     return dict(curves)
 
 
-class MLP(Learner):
+class MLP(Estimator):
     """Regresses the position, minimising the mean distance.
 
     The epochs are shared equally between the `batch_sizes`. The learning rate falls to zero over the last third.
@@ -45,23 +46,18 @@ class MLP(Learner):
 
     uses_torch = True
 
-    def __init__(
-        self,
-        layers: int = 5,
-        width: int = 512,
-        learning_rate: float = 5e-4,
-        epochs: int = 100,
-        batch_sizes: tuple[int, ...] = (128, 256, 512, 1024, 2048),
-        seed: int = 0,
-    ) -> None:
-        self.layers = layers
-        self.width = width
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.batch_sizes = batch_sizes
-        self.seed = seed
+    layers: int = 5
+    width: int = 512
+    learning_rate: float = 5e-4
+    epochs: int = 100
+    batch_sizes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
+    seed: int = 0
+    projection_: Projection = field(init=False)
+    centre_: np.ndarray = field(init=False)
+    scale_: float = field(init=False)
+    weights_: list[np.ndarray] = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: tuple[Blocks, np.ndarray] | None = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from csiloc.estimators.neural import descent
 
         self.projection_ = Projection().fit(blocks)
@@ -83,8 +79,8 @@ class MLP(Learner):
         def keep() -> None:
             self.weights_ = descent.arrays(layers)
 
-        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, validation)
+        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, context)
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
-        return Belief.at(forward(self.weights_, self.projection_.transform(blocks)) * self.scale_ + self.centre_)
+    def predict(self, blocks: Blocks) -> Prediction:
+        return Prediction.at(forward(self.weights_, self.projection_.transform(blocks)) * self.scale_ + self.centre_)

@@ -1,10 +1,11 @@
-"""Matching against the radio field itself, interpolated between the surveyed points.
+"""Matching against a Gaussian-process map of the complex channel (Rasmussen and Williams, 2006).
 
-The complex field varies half as fast over the floor as any magnitude or covariance does, so it can be interpolated
+The complex channel varies half as fast over the floor as any magnitude or covariance, so it can be interpolated
 from a four times sparser survey. Each packet's unknown phase hides that smoothness. Within a small patch, the
 phases that make the samples smoothest are an eigenvector, and they restore it.
 """
 
+from dataclasses import field
 from functools import cached_property
 from itertools import product
 from typing import Self
@@ -12,17 +13,29 @@ from typing import Self
 import numpy as np
 
 from csiloc.estimators import floor
-from csiloc.estimators.base import Belief, Blocks, Learner, distance
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
 from csiloc.estimators.neighbours.knn import largest
 from csiloc.estimators.snapshots import Whitener
 from csiloc.features.base import parts
 from csiloc.features.legendre import phasors
+from csiloc.places import REPEAT_DISTANCE, means
 
 PATCH = 32
+"""Places that each local Gaussian process is fitted to."""
 SCALES = (0.25, 0.4, 0.6, 0.9, 1.4)
 """Correlation lengths to try, in patch radii."""
 NOISES = (0.01, 0.1)
+"""Noise powers to try, as shares of the signal's."""
 KEPT = 6
+"""Candidates in a prediction."""
+MOST_ANCHORS = 12_000
+"""Each query is compared with every anchor, so a larger floor gets a coarser lattice."""
+DAMPING, LONGEST_MOVE = 0.01, 1.5
+"""Of the Gauss-Newton step: as a share of its curvature, and in lattice steps, past which the gradient misleads."""
+MISFIT_FLOOR = 0.01
+"""The share of a query's power that is noise even at the right place."""
+SHARPNESS = 12
+"""A candidate's weight falls with this power of its misfit: one that is 20% worse gets a ninth of the weight."""
 AT_ONCE = 256
 SCANNED_AT_ONCE = 64
 
@@ -51,22 +64,29 @@ def _loadings(places: np.ndarray, snapshots: np.ndarray, length: float, noise: f
     return (precision32 @ aligned.view(np.float32)).view(np.complex64), own
 
 
-class Field(Learner):
-    """Holds the field and its gradient at anchors a few times closer than its correlation length."""
+class ChannelMap(Estimator):
+    """Holds the channel and its gradient at anchors a few times closer than its correlation length."""
 
-    def __init__(self, arrays: int = 1, components: int = 64, whitening: float = 0.7) -> None:
-        self.arrays = arrays
-        self.components = components
-        self.whitening = whitening
+    arrays: int = 1
+    components: int = 64
+    whitening: float = 0.7
+    whitener_: Whitener = field(init=False)
+    unexplained_: float = field(init=False)
+    length_: float = field(init=False)
+    noise_: float = field(init=False)
+    step_: float = field(init=False)
+    spanned_: np.ndarray = field(init=False)
+    anchors_: np.ndarray = field(init=False)
+    expansion_: np.ndarray = field(init=False)
 
-    def survey(self, blocks: Blocks, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def survey(self, blocks: Blocks, targets: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Learn `length_`, `noise_` and `unexplained_`; return one snapshot of each place, and the places."""
-        _, first = np.unique(floor.cells(targets), return_index=True)
-        self.whitener_ = Whitener(blocks[0], self.arrays, max(self.components // self.arrays, 12), self.whitening)
+        _, first = np.unique(place, return_index=True)
+        self.whitener_ = Whitener.fit(blocks[0], self.arrays, max(self.components // self.arrays, 12), self.whitening)
         snapshots, places = self.whitener_.transform(blocks[0][first]), targets[first]
         probes = places[np.random.default_rng(0).permutation(len(places))[:128]]
         reach, patch = floor.tree(places).query(probes, range(1, min(PATCH, len(places)) + 1))
-        radius = max(float(np.median(reach[:, -1])), floor.REPEAT_GRAIN)
+        radius = max(float(np.median(reach[:, -1])), REPEAT_DISTANCE)
 
         def unexplained(length: float, noise: float) -> float:
             loadings, own = _loadings(places[patch], snapshots[:, patch], length, noise)
@@ -76,8 +96,8 @@ class Field(Learner):
         self.unexplained_, self.length_, self.noise_ = min((unexplained(*pair), *pair) for pair in tried)
         return snapshots, places
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
-        snapshots, places = self.survey(blocks, targets)
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
+        snapshots, places = self.survey(blocks, targets, floor.cells(targets))
         tree = floor.tree(places)
         lattice = self._lattice(places, tree.query(places, [min(4, len(places))])[0][:, 0])
         patches = tree.query(lattice, range(1, min(PATCH, len(places)) + 1))[1]
@@ -95,7 +115,7 @@ class Field(Learner):
             expansions.append(np.hstack([value, gradient]).astype(np.float32) @ loadings)
         expansion = np.concatenate(expansions, 1)
         expansion /= np.linalg.norm(expansion[:, :, :1], axis=-1, keepdims=True) + np.float32(1e-12)
-        # A change along the field itself is only phase or gain, which a query does not reveal.
+        # A change along the channel itself is only phase or gain, which a query does not reveal.
         value = expansion[:, :, :1]
         expansion[:, :, 1:] -= np.vecdot(value, expansion[:, :, 1:])[..., None] * value
         self.expansion_ = expansion
@@ -107,9 +127,9 @@ class Field(Learner):
         spread = np.minimum(0.5 * gaps, self.length_)
         copies = int(np.clip(40 * np.square(np.median(spread) / self.step_), 1, 48))
         spots = floor.scattered(places, spread, copies, np.random.default_rng(0)).reshape(-1, places.shape[1])
-        while (cell := floor.cells(spots, self.step_)).max() > max(12_000, len(places) // 2):
+        while (cell := floor.cells(spots, self.step_)).max() > max(MOST_ANCHORS, len(places) // 2):
             self.step_ *= 1.2
-        return floor.cell_means(spots, cell)
+        return means(spots, cell)
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -120,9 +140,9 @@ class Field(Learner):
         gradient = self.expansion_[:, :, 1:]
         return np.asarray((gradient.conj() @ gradient.swapaxes(-1, -2)).real)
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         queries = self.whitener_.transform(blocks[0])
-        return Belief.joined(
+        return Prediction.joined(
             [self._match(queries[:, start : start + AT_ONCE]) for start in range(0, len(blocks[0]), AT_ONCE)]
         )
 
@@ -132,7 +152,7 @@ class Field(Learner):
         halves = halves.reshape(2 * self.arrays, queries.shape[1], -1)
         return largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
 
-    def _match(self, queries: np.ndarray) -> Belief:
+    def _match(self, queries: np.ndarray) -> Prediction:
         starts = range(0, queries.shape[1], SCANNED_AT_ONCE)
         best = np.concatenate([self._scan(queries[:, start : start + SCANNED_AT_ONCE]) for start in starts])
         # One Gauss-Newton step from each of the best anchors.
@@ -141,15 +161,15 @@ class Field(Learner):
         pull = (overlap[..., 1:] * overlap[..., :1].conj()).real
         curvature = self._curvature[:, best] * power[..., None, None]
         stiffness = curvature.sum(0)
-        stiffness += (0.01 * np.einsum("nkii->nk", stiffness) + 1e-9)[..., None, None] * np.eye(
+        stiffness += (DAMPING * np.einsum("nkii->nk", stiffness) + 1e-9)[..., None, None] * np.eye(
             pull.shape[-1], dtype="f4"
         )
-        move = np.linalg.solve(stiffness, pull.sum(0)[..., None])[..., 0].clip(-1.5, 1.5)
+        move = np.linalg.solve(stiffness, pull.sum(0)[..., None])[..., 0].clip(-LONGEST_MOVE, LONGEST_MOVE)
         explained = power + 2 * np.vecdot(pull, move) - np.vecdot((curvature @ move[..., None])[..., 0], move)
-        cost = np.log((1 - explained).clip(0) + 0.01).mean(0)
+        cost = np.log((1 - explained).clip(0) + MISFIT_FLOOR).mean(0)
         order = np.argsort(cost, axis=1)
         points = self.anchors_[best]
         points[..., self.spanned_] += self.step_ * move
         points = np.take_along_axis(points, order[..., None], 1)
         cost = np.take_along_axis(cost, order, 1)
-        return Belief.among(points, np.exp(-12 * (cost - cost[:, :1])), np.exp(cost[:, 0]))
+        return Prediction.among(points, np.exp(-SHARPNESS * (cost - cost[:, :1])), np.exp(cost[:, 0]))

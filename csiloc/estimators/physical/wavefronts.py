@@ -1,4 +1,4 @@
-"""Explaining a phase-coherent survey as a sum of spherical waves, by matching pursuit."""
+"""Explaining a phase-coherent survey as a sum of spherical waves, by matching pursuit (Mallat and Zhang, 1993)."""
 
 from dataclasses import dataclass
 
@@ -72,10 +72,10 @@ class Pursuit:
 
     def _peaks(self, residual: np.ndarray) -> list[list[np.ndarray]]:
         """The strongest front at each of a few delays, with the aliases that a regular grid cannot tell from it."""
-        taps = residual @ self.to_delays
-        power = np.square(np.abs(taps)).mean(0)
+        response = residual @ self.to_delays
+        power = np.square(np.abs(response)).mean(0)
         live = np.flatnonzero(power > max(3 * np.quantile(power, 0.1), 1e-3 * power.max()))
-        gain = np.square(np.abs(self.steering @ taps[:, live])).T / power[live, None]
+        gain = np.square(np.abs(self.steering @ response[:, live])).T / power[live, None]
         top = gain.max(1)
         peaks: dict[int, list[np.ndarray]] = {}
         for row in np.argsort(-top * power[live] ** 0.3):

@@ -1,11 +1,16 @@
-"""The second paper's other ways to name the environment. scikit-learn fits them; only their arrays are kept."""
+"""The second paper's other classifiers of the environment.
 
+scikit-learn fits them, and only their arrays are kept: released members hold these arrays, and loading them through
+skops would import scikit-learn, which takes ten times as long as all the rest of loading and locating.
+"""
+
+from dataclasses import field
 from itertools import combinations, pairwise
 from typing import Self
 
 import numpy as np
 
-from csiloc.estimators.base import Belief, Blocks, Learner
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.projection import Projection
 
 MOST_SVM_ROWS = 8000
@@ -13,13 +18,17 @@ MOST_SVM_ROWS = 8000
 ROWS_AT_ONCE = 512
 
 
-class DecisionTree(Learner):
+class DecisionTree(Estimator):
     """A fully grown tree on the first `components` principal axes."""
 
-    def __init__(self, components: int | None = None) -> None:
-        self.components = components
+    components: int | None = None
+    projection_: Projection = field(init=False)
+    children_: np.ndarray = field(init=False)
+    axis_: np.ndarray = field(init=False)
+    threshold_: np.ndarray = field(init=False)
+    votes_: np.ndarray = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from sklearn.tree import DecisionTreeClassifier
 
         self.projection_ = Projection(self.components).fit(blocks)
@@ -30,23 +39,29 @@ class DecisionTree(Learner):
         self.votes_ = tree.value[:, 0] @ np.eye(targets.shape[1])[fitted.classes_]
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         values = self.projection_.transform(blocks)
         node = np.zeros(len(values), int)
         while (rows := np.flatnonzero(self.children_[node, 0] >= 0)).size:
             at = node[rows]
             node[rows] = self.children_[at, (values[rows, self.axis_[at]] > self.threshold_[at]).astype(int)]
-        return Belief.at(self.votes_[node])
+        return Prediction.at(self.votes_[node])
 
 
-class SVM(Learner):
+class SVM(Estimator):
     """Gaussian-kernel machines on the first `components` principal axes; each pair of environments casts a vote."""
 
-    def __init__(self, components: int | None = None, penalty: float = 10.0) -> None:
-        self.components = components
-        self.penalty = penalty
+    components: int | None = None
+    penalty: float = 10.0
+    projection_: Projection = field(init=False)
+    gamma_: float = field(init=False)
+    vectors_: np.ndarray = field(init=False)
+    weights_: np.ndarray = field(init=False)
+    offsets_: np.ndarray = field(init=False)
+    bounds_: np.ndarray = field(init=False)
+    classes_: np.ndarray = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from sklearn.svm import SVC
 
         rows = np.sort(np.random.default_rng(0).permutation(len(targets))[:MOST_SVM_ROWS])
@@ -62,12 +77,12 @@ class SVM(Learner):
         self.classes_ = np.eye(targets.shape[1])[fitted.classes_]
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         values = self.projection_.transform(blocks)
         votes = np.concatenate(
             [self._votes(batch) for batch in np.array_split(values, 1 + len(values) // ROWS_AT_ONCE)]
         )
-        return Belief.at(votes / len(self.offsets_) @ self.classes_)
+        return Prediction.at(votes / len(self.offsets_) @ self.classes_)
 
     def _votes(self, values: np.ndarray) -> np.ndarray:
         kernel = 2 * values @ self.vectors_.T

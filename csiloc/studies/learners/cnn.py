@@ -1,41 +1,37 @@
 """A convolutional network on real and imaginary parts: what the first paper compares itself with."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from csiloc.estimators.base import Belief, Blocks, Learner
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.neural.mlp import forward, learning_curves
 
 CONVOLUTIONS, FILTERS, KERNEL, STRIDE = 3, 64, 4, 2
 ROWS_AT_ONCE = 1024
 
 
-class CNN(Learner):
+class CNN(Estimator):
     """Strided convolutions along the subcarriers of `RealImaginary`, then dense layers. It trains as `MLP` does."""
 
     uses_torch = True
 
-    def __init__(
-        self,
-        antennas: int,
-        layers: int = 5,
-        width: int = 512,
-        learning_rate: float = 5e-4,
-        epochs: int = 100,
-        batch_sizes: tuple[int, ...] = (128, 256, 512, 1024, 2048),
-        seed: int = 0,
-    ) -> None:
-        self.antennas = antennas
-        self.layers = layers
-        self.width = width
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.batch_sizes = batch_sizes
-        self.seed = seed
+    antennas: int
+    layers: int = 5
+    width: int = 512
+    learning_rate: float = 5e-4
+    epochs: int = 100
+    batch_sizes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
+    seed: int = 0
+    gain_: float = field(init=False)
+    centre_: np.ndarray = field(init=False)
+    scale_: float = field(init=False)
+    filters_: list[np.ndarray] = field(init=False)
+    weights_: list[np.ndarray] = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: tuple[Blocks, np.ndarray] | None = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from csiloc.estimators.neural import descent
 
         self.gain_ = 1 / (float(blocks[0].std(dtype=float)) or 1.0)
@@ -70,12 +66,12 @@ class CNN(Learner):
         def keep() -> None:
             self.filters_, self.weights_ = descent.arrays(filters), descent.arrays(dense)
 
-        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, validation)
+        self.curves_ = learning_curves(self, (loss * self.scale_ for loss in epochs), keep, context)
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         batches = np.array_split(blocks[0], 1 + len(blocks[0]) // ROWS_AT_ONCE)
-        return Belief.at(np.concatenate([self._locate(batch) for batch in batches]))
+        return Prediction.at(np.concatenate([self._locate(batch) for batch in batches]))
 
     def _sequences(self, block: np.ndarray) -> np.ndarray:
         """(samples, subcarriers, 2 x antennas)."""

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from csiloc.estimators.base import distance
 from csiloc.recipes import baselines
 from csiloc.recipes.local import LocalRunner
-from csiloc.recipes.reporting import scored, summary, write_report
+from csiloc.recipes.reporting import write_report
+from csiloc.recipes.summary import Summary
 from csiloc.recipes.training import train
 from csiloc.reporting.figures import kept_errors
 from csiloc.reporting.tables import cell, centimetres, write_csv
@@ -29,7 +30,7 @@ class Page(HTMLParser):
     def __init__(self, training, folder):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        write_report(training, folder / "report.html")
+        write_report(Summary(training), folder / "report.html")
         self.feed((folder / "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -49,7 +50,7 @@ def rooms():
 
 @pytest.fixture(scope="module")
 def tested(rooms):
-    return train(rooms, Settings.parse({"recipe": "knn", "split": {"test": 0.3}}), LocalRunner())
+    return train(rooms, Settings.parse({"recipe": "knn", "split": {"kind": "holdout", "test": 0.3}}), LocalRunner())
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +59,12 @@ def untested(rooms):
 
 
 def test_the_page_leads_with_the_verdict_and_keeps_names_as_text(tested, tmp_path):
-    page, figures = Page(tested, tmp_path), summary(tested)
+    page, figures = Page(tested, tmp_path), Summary(tested).figures
     verdict, rest = page.text.split("Against the baselines")
     assert figures["scored_on"] == "test" and figures["mean_error_m"] == tested.test.metrics["mean_error_m"]
     assert f"Mean error {centimetres(figures['mean_error_m'])} cm" in verdict
     assert figures["split"] in verdict and "Simulated data" in verdict
-    assert all(words in rest for words in ("1-NN on slopes", "RSS fingerprinting", "Confusion matrix", HOSTILE))
+    assert all(words in rest for words in ("-NN on slopes", "-NN on signal strength", "Confusion matrix", HOSTILE))
     assert not page.tags & {"script", "link", "iframe"}
     assert len(page.links) == 4 and all(link.startswith("data:") for link in page.links)
 
@@ -86,12 +87,12 @@ def test_an_ensemble_on_unmarked_data_names_its_rule(tmp_path):
 
 
 def test_without_a_test_set_held_out_calibration_rows_are_scored(untested):
-    (rows, evaluation), figures = scored(untested), summary(untested)
-    assert figures["scored_on"] == "calibration" and "reliable_share" not in figures
-    assert untested.data.split.calibrates[rows].all()
+    (rows, evaluation), figures = untested.scored, Summary(untested).figures
+    assert figures["scored_on"] == "calibration"
+    assert rows.tolist() == untested.data.split.available.tolist()
     # The finished kNN holds these rows, and would find each of them again.
     assert figures["median_error_m"] > 0.03
-    assert 0.9 <= figures["radius_coverage"] < 1
+    assert 0.8 <= figures["radius_coverage"] < 1
     assert 0.5 < figures["environment_accuracy"] == evaluation.right_environment.mean()
 
 
@@ -99,14 +100,15 @@ def test_without_a_test_set_held_out_calibration_rows_are_scored(untested):
 def test_baselines_match_a_plain_search_of_the_other_folds(run, request, monkeypatch):
     training = request.getfixturevalue(run)
     monkeypatch.setattr(baselines, "ROWS_AT_ONCE", 16)
-    data, rows = training.data, scored(training)[0]
-    chosen, errors = baselines.baseline_errors(training.survey, data, rows)
+    monkeypatch.setattr(baselines, "NEIGHBOURS", (1,))
+    data, rows = training.data, training.scored[0]
+    chosen, errors = baselines.baseline_losses(training.survey, data, rows)
     for number, row in enumerate(rows[chosen]):
         known = np.flatnonzero((data.split.fold >= 0) & (data.split.fold != data.split.fold[row]))
         estimates = {"Survey's centre": data.position[known].mean(0)}
         for name, feature in baselines.baseline_features(data.layout).items():
             values = feature.transform(training.survey.channels())
-            estimates[name] = data.position[known[distance(values[known], values[row]).argmin()]]
+            estimates[f"1-NN on {name}"] = data.position[known[distance(values[known], values[row]).argmin()]]
         for name, estimate in estimates.items():
             assert errors[name][number] == pytest.approx(distance(estimate, data.position[row]))
 

@@ -211,12 +211,15 @@ def test_stored_classifiers_agree_with_scikit_learn(tmp_path, classes):
     rng = np.random.default_rng(classes)
     labels = rng.integers(classes, size=500)
     values = (rng.normal(size=(500, 5)) + np.eye(5)[labels]).astype(np.float32)
-    for learner, reference in ((DecisionTree(), DecisionTreeClassifier(random_state=0)), (SVM(), SVC(C=10, gamma=0.2))):
-        storage.save(learner.fit([values[:300]], np.eye(classes)[labels[:300]]), tmp_path, "learner")
-        loaded = storage.load(type(learner), tmp_path, "learner")
+    for estimator, reference in (
+        (DecisionTree(), DecisionTreeClassifier(random_state=0)),
+        (SVM(), SVC(C=10, gamma=0.2)),
+    ):
+        storage.save(estimator.fit([values[:300]], np.eye(classes)[labels[:300]]), tmp_path, "learner")
+        loaded = storage.load(type(estimator), tmp_path, "learner")
         scaled = loaded.projection_.transform([values])
         expected = reference.fit(scaled[:300], labels[:300]).predict(scaled[300:])
-        np.testing.assert_array_equal(loaded.believe([values[300:]]).estimate.argmax(1), expected)
+        np.testing.assert_array_equal(loaded.predict([values[300:]]).estimate.argmax(1), expected)
 
 
 @pytest.mark.parametrize("subcarriers", [1, 21])
@@ -226,8 +229,8 @@ def test_a_stored_cnn_predicts_in_numpy_what_it_learned_in_torch(tmp_path, subca
     blocks = [RealImaginary().transform(channels)]
     spec = MemberSpec("cnn", "", (), CNN(2, 1, 32, 5e-3, 20, (64,)))
     with limited_threads(1, [spec]):
-        storage.save(spec.learner.fit(blocks, position), tmp_path, "learner")
+        storage.save(spec.estimator.fit(blocks, position), tmp_path, "learner")
     loaded = storage.load(CNN, tmp_path, "learner")
-    error = distance(loaded.believe(blocks).estimate, position).mean()
+    error = distance(loaded.predict(blocks).estimate, position).mean()
     assert error < 0.05
     assert error == pytest.approx(loaded.curves["train_error_m"][-1], abs=0.01)

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 import csiloc
 from csiloc import CsilocError, Localizer, Survey
 from csiloc.inference.model import positions
+from csiloc.recipes.assembly import alone
 from csiloc.simulation import Simulation, simulate
 
 
@@ -70,15 +71,15 @@ def test_auto_works_on_200_samples_of_any_kind(name, tiny, revisit):
 def test_auto_copes_with_unheard_arrays():
     survey = simulate(Simulation(preset="wifi", samples=1200))
     assert not survey.valid.all()
-    ours, plain = (Localizer(recipe, "low", split="auto").fit(survey).training_.test for recipe in ("auto", "knn"))
+    ours, plain = (Localizer(recipe, "low", split="holdout").fit(survey).training_.test for recipe in ("auto", "knn"))
     assert ours.metrics["mean_error_m"] < plain.metrics["mean_error_m"]
 
 
 def test_auto_names_rooms_and_beats_the_cascade(rooms):
-    ours, theirs = (Localizer(recipe, "low", split="auto").fit(rooms) for recipe in ("auto", "cascade"))
+    ours, theirs = (Localizer(recipe, "low", split="holdout").fit(rooms) for recipe in ("auto", "cascade"))
     assert ours.training_.test.metrics["environment_accuracy"] >= 0.95
     assert ours.training_.test.metrics["rmse_m"] < theirs.training_.test.metrics["rmse_m"]
-    assert any("naming the environment" in title for title in ours.model.about["notes"])
+    assert any("Classifying the environment" in title for title in ours.model.about["notes"])
 
 
 class Magnitudes(BaseEstimator):
@@ -91,15 +92,18 @@ def test_own_estimators_compete_and_are_saved(tiny, revisit, tmp_path):
         {"path": "sklearn.ensemble.ExtraTreesRegressor", "params": {"n_estimators": 10}},
         {"path": "sklearn.svm.SVR"},
         {"path": "sklearn.decomposition.PCA", "params": {"n_components": 8}},
+        {"path": "sklearn.preprocessing.SplineTransformer"},
         {"path": f"{__name__}.Magnitudes", "input": "channels"},
     ]
     model = Localizer(auto={"effort": "low", "candidates": candidates}).fit(tiny)
-    own = [fitted for fitted in model.training_.candidates if "CustomLearner" in fitted.spec.parameters["learner"]]
-    assert len(own) == 3
+    own = [fitted for fitted in model.training_.candidates if "CustomEstimator" in fitted.spec.parameters["learner"]]
+    assert len(own) == 4
     assert all(fitted.metrics["mean_error_m"] < 0.15 for fitted in own)
-    assert f"{__name__}.Magnitudes" in [row["family"] for row in model.model.about["notes"]["Feature families"]["rows"]]
+    assert f"{__name__}.Magnitudes" in [
+        row["family"] for row in model.model.about["notes"]["Feature families: Locating"]["rows"]
+    ]
     for fitted in own:
-        single = Localizer.of(csiloc.recipes.assembly.alone(fitted, model.training_.data))
+        single = Localizer.of(alone(fitted, model.training_.data))
         single.save(tmp_path / "model")
         assert csiloc.load(tmp_path / "model").predict(revisit).equals(single.predict(revisit))
 

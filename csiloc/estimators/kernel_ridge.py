@@ -1,12 +1,14 @@
 """Kernel ridge regression, for surveys with too few places to train a network on."""
 
+from dataclasses import field
 from typing import Self
 
 import numpy as np
 
 from csiloc.estimators import floor
-from csiloc.estimators.base import Belief, Blocks, Learner
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.projection import Projection
+from csiloc.places import means
 
 SHARPNESSES = (0.1, 0.3, 1.0)
 RIDGES = (1e-3, 1e-2, 1e-1, 1.0)
@@ -18,23 +20,29 @@ def _squared_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(squares.clip(0) / (2 * first.shape[1]))
 
 
-class KernelRidge(Learner):
+class KernelRidge(Estimator):
     """A Gaussian kernel, its width and ridge chosen by leaving out one place at a time.
+
+    The left-out errors have a closed form (Rasmussen and Williams, Gaussian Processes for Machine Learning, 5.4.2).
 
     With `classes`, targets are one-hot rows; otherwise repeats of a position are averaged first.
     """
 
-    def __init__(self, components: int = 96, centres: int = 1000, classes: bool = False) -> None:
-        self.components = components
-        self.centres = centres
-        self.classes = classes
+    components: int = 96
+    centres: int = 1000
+    classes: bool = False
+    projection_: Projection = field(init=False)
+    centres_: np.ndarray = field(init=False)
+    mean_: np.ndarray = field(init=False)
+    sharpness_: float = field(init=False)
+    loadings_: np.ndarray = field(init=False)
 
-    def fit(self, blocks: Blocks, targets: np.ndarray, validation: object = None) -> Self:
+    def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         self.projection_ = Projection(self.components).fit(blocks)
         vectors = self.projection_.transform(blocks)
         if not self.classes:
-            cell = floor.cells(targets)
-            vectors, targets = floor.cell_means(vectors, cell), floor.cell_means(targets, cell)
+            cell = floor.cells(targets) if context is None else np.unique(context.place, return_inverse=True)[1]
+            vectors, targets = means(vectors, cell), means(targets, cell)
         kept = np.random.default_rng(0).permutation(len(targets))[: self.centres]
         self.centres_, self.mean_ = vectors[kept], targets[kept].mean(0)
         gaps, best = _squared_gaps(self.centres_, self.centres_).astype(float), np.inf
@@ -48,8 +56,8 @@ class KernelRidge(Learner):
                     best, self.sharpness_, self.loadings_ = error, sharpness, loadings.astype(np.float32)
         return self
 
-    def believe(self, blocks: Blocks) -> Belief:
+    def predict(self, blocks: Blocks) -> Prediction:
         gaps = _squared_gaps(self.projection_.transform(blocks), self.centres_)
-        belief = Belief.at(np.exp(-self.sharpness_ * gaps) @ self.loadings_ + self.mean_)
-        belief.doubt = gaps.min(1) + 1e-3
-        return belief
+        prediction = Prediction.at(np.exp(-self.sharpness_ * gaps) @ self.loadings_ + self.mean_)
+        prediction.uncertainty = gaps.min(1) + 1e-3
+        return prediction

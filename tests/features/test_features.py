@@ -5,10 +5,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from csiloc.features.delays import Coherent, Profile
-from csiloc.features.legendre import Covariance, Envelope, Shape, Taps
+from csiloc.features.legendre import Covariance, Envelope, Legendre, Normalized, Shape
 from csiloc.features.polynomial import SectionedFit, section_bounds
 from csiloc.features.slopes import Slopes, scatter_width
-from csiloc.features.sweeps import CTF, FCF, RSS, hybrids
+from csiloc.features.sweeps import CTF, FCF, RSS, Magnitudes, hybrids
 
 PAPER_SECTIONS = [(0, 242), (220, 473), (451, 704), (682, 924)]
 
@@ -26,7 +26,7 @@ def channels(shape, seed=0, noise=0.0):
 
 def every_feature(csi):
     band = grid(csi.shape[-1])
-    taps = Taps.suited_to(csi, band)
+    legendre = Legendre.suited_to(csi, band)
     features = [
         Slopes(band),
         Slopes(band, (4, 8)),
@@ -37,8 +37,15 @@ def every_feature(csi):
         CTF(True),
         FCF(True),
     ]
-    features += [taps, Envelope(taps), Shape(taps), Profile.suited_to(csi, band), Coherent.suited_to(csi, band)]
-    return features + [Covariance(taps)] * (csi.shape[2] > 1)
+    features += [
+        legendre,
+        Envelope(legendre),
+        Shape(legendre),
+        Profile.suited_to(csi, band),
+        Coherent.suited_to(csi, band),
+    ]
+    features += [Normalized(Envelope(legendre), csi.shape[1]), Magnitudes()]
+    return features + [Covariance(legendre)] * (csi.shape[2] > 1)
 
 
 def test_sections_are_the_papers():
@@ -106,7 +113,7 @@ def test_features_are_finite_and_depend_on_their_own_sample_alone(shape):
 def test_packet_phase_and_timing_cancel(kind):
     csi, rng = channels((20, 2, 4, 128)), np.random.default_rng(1)
     offsets = np.exp(2j * np.pi * (rng.random((20, 2, 1, 1)) + rng.uniform(-30, 30, (20, 2, 1, 1)) * grid(128)))
-    feature = kind(Taps.suited_to(csi, grid(128)))
+    feature = kind(Legendre.suited_to(csi, grid(128)))
     np.testing.assert_allclose(feature.transform((csi * offsets).astype("c8")), feature.transform(csi), atol=2e-3)
 
 
@@ -117,6 +124,29 @@ def test_rephased_values_equal_those_of_rephased_channels():
         if getattr(feature, "augmented", None) is None:
             expected = feature.transform(csi * turn[..., None])
             np.testing.assert_allclose(feature.rephased(feature.transform(csi), turn), expected, atol=2e-3)
+
+
+def test_amplified_and_thinned_values_equal_those_of_such_channels():
+    csi, decibels = channels((6, 3, 2, 40), noise=0.1), np.linspace(-8, 8, 6)
+    lost = np.eye(3, dtype=bool)[np.arange(6) % 3]
+    louder = csi * (10 ** (decibels / 20)).astype("f4")[:, None, None, None]
+    for feature in every_feature(csi):
+        if getattr(feature, "augmented", None) is None:
+            values = feature.transform(csi)
+            for quick, changed in (
+                (feature.amplified(values, decibels), louder),
+                (feature.without(values, lost), csi * ~lost[..., None, None]),
+            ):
+                np.testing.assert_allclose(
+                    quick, feature.transform(changed), atol=2e-3, rtol=1e-3, err_msg=feature.name
+                )
+
+
+def test_features_share_a_name_only_if_they_share_their_parameters():
+    band = grid(40)
+    profiles = [Profile(band, np.arange(8.0) + shift) for shift in (0, 0, 1)]
+    assert profiles[0].name == profiles[1].name != profiles[2].name
+    assert Slopes(band).name != Slopes(band**3).name != Slopes(band**3).set_params(points=5).name
 
 
 def test_features_work_in_a_scikit_learn_pipeline(tiny):

@@ -16,7 +16,7 @@ def test_a_saved_model_predicts_the_same_without_the_heavy_libraries(auto, revis
     assert csiloc.load(folder).predict(revisit).equals(auto.predict(revisit))
     program = (
         f"import sys, numpy, csiloc; csiloc.load({str(folder)!r}).predict(numpy.ones((1, 4, 32), complex)); "
-        "print([name for name in ('torch', 'mlflow', 'prefect', 'dvc') if name in sys.modules])"
+        "print([name for name in ('torch', 'mlflow', 'prefect', 'dvc', 'sklearn') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
 

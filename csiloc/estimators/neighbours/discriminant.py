@@ -1,27 +1,35 @@
 """A learned metric: distance counts only the directions in which places differ more than neighbours do."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from csiloc.estimators.projection import principal_axes
-from csiloc.persistence.storage import Stored
 
 MOST_AXES = 320
+"""Principal axes that the analysis works in. Its time grows with their cube."""
 RIDGE = 0.05
+"""Shrinks the within-class covariance, so that an axis that was quiet by chance does not dominate."""
 
 
-class Metric(Stored):
-    """Linear discriminant analysis in which each sample and its partner form a class.
+@dataclass(eq=False)
+class Discriminant:
+    """Linear discriminant analysis (Fisher, 1936) in which each sample and its partner form a class.
 
     In the embedding, partners differ by about 1 on each axis. An all-zero row is an array that heard nothing.
     """
 
-    def __init__(self, samples: np.ndarray, partners: np.ndarray, components: int) -> None:
+    mean: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def fit(cls, samples: np.ndarray, partners: np.ndarray, components: int) -> "Discriminant":
         both = samples.any(1) & partners.any(1)
         if both.sum() > 1:
             samples, partners = samples[both], partners[both]
-        self.mean = samples.mean(0, dtype=float).astype(np.float32)
+        mean = samples.mean(0, dtype=float).astype(np.float32)
         scale = np.float32(np.sqrt(samples.var(0, dtype=float).mean()) or 1)
-        centred, differences = (samples - self.mean) / scale, (samples - partners) / scale
+        centred, differences = (samples - mean) / scale, (samples - partners) / scale
         most = int(np.clip(len(samples) // 4, 8, MOST_AXES))
         basis = principal_axes(centred, most)[0] if centred.shape[1] > most else np.eye(centred.shape[1], dtype="f4")
         centred, differences = centred @ basis, differences @ basis
@@ -32,7 +40,7 @@ class Metric(Stored):
         ratio, axes = ratio[::-1][:components], axes[:, ::-1][:, :components]
         # An axis that varies no more between places than between neighbours is noise.
         signal = np.sqrt((1 - 1 / ratio.clip(1)).clip(0.01))
-        self.axes = (basis @ (whitening @ axes * signal) / scale).astype(np.float32)
+        return cls(mean, (basis @ (whitening @ axes * signal) / scale).astype(np.float32))
 
     def transform(self, samples: np.ndarray) -> np.ndarray:
         return np.asarray((samples - self.mean) @ self.axes * samples.any(1, keepdims=True))

@@ -5,8 +5,12 @@ import pytest
 
 from csiloc import CsilocError, Localizer
 from csiloc.inference.model import positions
+from csiloc.recipes.assembly import combine
 from csiloc.recipes.local import LocalRunner
+from csiloc.recipes.stage import Workspace
+from csiloc.recipes.training import RECIPES as RECIPE_STAGES
 from csiloc.recipes.training import assemble
+from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
 
 QUICK = {
@@ -40,13 +44,20 @@ def test_recipe_locates_and_test_data_changes_nothing(recipe, tiny, revisit):
 
 
 @pytest.mark.parametrize("recipe", ["auto", "knn"])
-def test_calibration_data_chooses_nothing(recipe, tiny):
-    grouped = replace(tiny, group=np.arange(len(tiny)) // 4)
-    fitted = Localizer(recipe, **QUICK).fit(grouped).training_
-    calibrates = fitted.data.split.calibrates
-    for member in fitted.members:
-        assert not calibrates[member.held_rows[member.chooses(fitted.data)]].any()
-        assert calibrates[member.held_rows].any()
+def test_a_held_out_part_chooses_nothing_about_its_own_answer(recipe, tiny):
+    """Its labels are spoiled after the members' fits, so only a choice or a calibration could pass them on."""
+    settings = Localizer(recipe, split="auto", **QUICK).settings
+    work = Workspace(tiny, Dataset.of(tiny, settings.split), settings, LocalRunner())
+    stages, data = RECIPE_STAGES[recipe](work), work.data
+    fitted = work.fit([spec for stage in stages for spec in stage.members])
+    inner = (data.position > data.position.min(0)).all(1) & (data.position < data.position.max(0)).all(1)
+    position, spoiled = data.position.copy(), (data.split.part == 1) & inner
+    position[spoiled] = position[spoiled][::-1]
+    first, second = (combine(stages, fitted, each) for each in (data, replace(data, position=position)))
+    own = data.split.part[first.rows] == 1
+    np.testing.assert_array_equal(first.posterior.estimate[own], second.posterior.estimate[own])
+    np.testing.assert_array_equal(first.posterior.scale[own], second.posterior.scale[own])
+    assert (first.posterior.scale[~own] != second.posterior.scale[~own]).all()
 
 
 def test_members_differ_in_what_they_saw(tiny):
@@ -66,9 +77,10 @@ def test_cascade_never_mixes_two_environments(rooms):
     predicted, metrics = training.test.predicted, training.test.metrics
     named = np.searchsorted(apart.environments, predicted["environment"].astype(str))
     assert np.abs(positions(predicted) - 100 * named[:, None]).max() < 1
-    assert metrics["environment_accuracy"] == pytest.approx(1 - metrics["wrong_environment_share"])
+    wrong = predicted["environment"] != training.test.survey.environment
+    assert metrics["wrong_environment_share"] == pytest.approx((training.test.errors > 50).mean()) == wrong.mean()
     assert metrics["environment_accuracy"] > 0.5
-    assert 0 < metrics["right_environment_rmse_m"] <= metrics["rmse_m"]
+    assert metrics["right_environment_rmse_m"] == pytest.approx(np.sqrt(np.square(training.test.errors[~wrong]).mean()))
 
 
 def test_assembly_mixes_members_of_any_recipe(tiny, revisit):
@@ -77,7 +89,7 @@ def test_assembly_mixes_members_of_any_recipe(tiny, revisit):
     model = Localizer.of(assemble(tiny, Settings.parse({"split": "random"}), members, LocalRunner()).model)
     assert len(model.model.sites[""].members) == len(members)
     errors = [each.evaluate(revisit).metrics["mean_error_m"] for each in (model, *runs)]
-    assert errors[0] < max(errors[1:])
+    assert errors[0] < 1.25 * min(errors[1:]) < sorted(errors[1:])[1]
 
 
 @pytest.mark.parametrize(

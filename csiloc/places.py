@@ -1,0 +1,111 @@
+"""Finding the surveyed places from how the labels cluster."""
+
+import numpy as np
+
+REPEAT_DISTANCE = 1e-3
+"""Labels this close are always one place."""
+LONGEST_CHAIN = 0.02
+"""A slow track chains into one cluster, so a cluster of repeats that is longer than this is cut into pieces."""
+SCALE_STEP = 1.5
+"""Between the linking distances that are tried. Jitter of a tenth of the spacing leaves a window of about 2."""
+COMPACT_RADIUS, COMPACT_SHARE = 0.2, 0.9
+"""Clusters are places if, for this share of samples, their RMS radius is within this share of the gap to the next."""
+NEGLIGIBLE = 0.1
+"""Labels closer than this share of the places' spacing are one place, however few they are."""
+FEWEST_PLACES, SEVERAL_PLACES, WIDEST_JITTER = 4, 12, 0.25
+"""A handful of clusters may be rooms rather than marks, so each must then have a radius of at most so many metres."""
+FEWEST_REPEATS = 3
+DEGREES_SPAN = 0.02
+"""About 2 km in degrees. In metres, it is less than any survey covers."""
+
+
+def find_places(position: np.ndarray) -> np.ndarray:
+    """(samples,) place numbers from 0: the labels' clusters, by single linkage at a distance found from the data.
+
+    The result depends neither on the order of the samples nor on the origin.
+    """
+    position = local(position, position.min(0))
+    place = _linked(position, REPEAT_DISTANCE)
+    if (long := _radii(position, place)[place] > LONGEST_CHAIN / 2).any():
+        place = _numbered(np.where(long, -1 - cell_numbers(position, LONGEST_CHAIN), place))
+    if (count := place.max() + 1) <= FEWEST_PLACES:
+        return place
+    repeats, centres = place, means(position, place)
+    reach = max(2 * REPEAT_DISTANCE, NEGLIGIBLE / 2 * float(np.median(gaps(centres))))
+    while (merged := _linked(centres, reach)[repeats]).max() + 1 >= FEWEST_PLACES:
+        if merged.max() + 1 < count and _are_places(position, merged, place, reach):
+            place, count = merged, merged.max() + 1
+        reach *= SCALE_STEP
+    return place
+
+
+def _are_places(position: np.ndarray, cluster: np.ndarray, finer: np.ndarray, reach: float) -> bool:
+    if (compact := _compact_share(position, cluster)) < COMPACT_SHARE:
+        return False
+    count, sizes = cluster.max() + 1, np.bincount(finer)[finer]
+    if count < SEVERAL_PLACES and _radii(position, cluster).max() > WIDEST_JITTER:
+        return False
+    negligible = reach <= NEGLIGIBLE * np.median(gaps(means(position, cluster)))
+    if np.median(sizes) < FEWEST_REPEATS:
+        # Scattered labels that halve in number were jitter.
+        return bool(negligible or count <= (finer.max() + 1) / 2)
+    # Places that repeat already take in only their stragglers, and revisits that missed the mark a little.
+    stragglers = np.median(np.bincount(cluster)[cluster] / sizes) < 1.5 and compact >= _compact_share(position, finer)
+    return bool(stragglers or (negligible and reach <= WIDEST_JITTER))
+
+
+def _compact_share(position: np.ndarray, cluster: np.ndarray) -> float:
+    return float((_radii(position, cluster) <= COMPACT_RADIUS * gaps(means(position, cluster)))[cluster].mean())
+
+
+def _linked(position: np.ndarray, reach: float) -> np.ndarray:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    # Thinning first bounds the number of pairs, however many labels lie together.
+    cell = cell_numbers(position, reach / 4)
+    pairs = KDTree(means(position, cell)).query_pairs(1.25 * reach, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(cell.max() + 1,) * 2)
+    return np.asarray(connected_components(links, directed=False)[1][cell])
+
+
+def cell_numbers(position: np.ndarray, size: float) -> np.ndarray:
+    """The number, from 0, of the cube that each position lies in."""
+    # One wrapping integer key sorts many times faster than rows do.
+    mixers = np.array([1, 2**31 + 11, 2**53 + 2**21 + 5])
+    return _numbered(np.round(position / size).astype(np.int64) @ mixers[: position.shape[1]])
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _radii(position: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    squares = np.square(position - means(position, cluster)[cluster]).sum(1)
+    return np.asarray(np.sqrt(means(squares, cluster)))
+
+
+def means(values: np.ndarray, number: np.ndarray) -> np.ndarray:
+    """The mean of the rows with each number. Every number from 0 to the largest must occur."""
+    counts = np.bincount(number)
+    sums = np.add.reduceat(values[np.argsort(number, kind="stable")], counts.cumsum() - counts)
+    return np.asarray(sums / counts.reshape(-1, *[1] * (values.ndim - 1)), values.dtype)
+
+
+def gaps(position: np.ndarray) -> np.ndarray:
+    """From each position to the nearest other one."""
+    from scipy.spatial import KDTree
+
+    return np.asarray(KDTree(position).query(position, [2])[0][:, 0])
+
+
+def local(position: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """From `origin`, to the micrometre: the same numbers wherever the survey's own origin lay."""
+    return np.asarray(np.round(position - origin, 6))
+
+
+def looks_geographic(position: np.ndarray) -> bool:
+    """Whether these are degrees of latitude and longitude: within their range, far from 0, and hardly apart."""
+    span, centre = np.ptp(position[:, :2], axis=0).max(), np.abs(position[:, :2]).mean(0)
+    return bool(0 < span < DEGREES_SPAN and 1 < centre.max() <= 180 and centre.min() <= 90)

@@ -1,0 +1,1 @@
+"""The recipe that suits its members to the survey: a module for each kind of survey."""

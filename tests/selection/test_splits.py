@@ -1,0 +1,201 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from csiloc import CsilocError, Survey
+from csiloc.reporting.metrics import intervals, summarize
+from csiloc.selection.splits import split_survey
+from csiloc.settings import Settings, SplitSettings
+
+
+def split(survey, **options):
+    return split_survey(survey, SplitSettings(**options))
+
+
+def stays_whole(unit, result):
+    part = 4 * result.fold + result.part
+    return all(len(set(part[unit == value])) == 1 for value in np.unique(unit))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.integers(10, 60), st.integers(0, 99), st.booleans())
+def test_a_split_keeps_runs_and_repeats_whole(count, seed, grouped):
+    rng = np.random.default_rng(seed)
+    unit = rng.permutation(np.arange(count).repeat(4))
+    # Repeats straddle the millimetre lines that plain rounding would cut along.
+    repeats = np.column_stack([unit * 0.1005, unit % 3 * 0.1005]) + rng.uniform(-3e-4, 3e-4, (len(unit), 2))
+    position = rng.random((len(unit), 2)) if grouped else repeats
+    result = split(
+        Survey(rng.random((len(unit), 3)), position, group=unit if grouped else None), kind="holdout", promotion=0.05
+    )
+    assert stays_whole(unit, result)
+    assert ("group" if grouped else "position") in result.description
+    assert result.test.size and result.promotion.size
+    assert len(set(result.part[result.fold == 0])) > 1
+
+
+@pytest.mark.parametrize("kind", ["auto", "random", "position", "group"])
+def test_samples_keep_their_side_as_the_survey_grows(noise_survey, kind):
+    whole = noise_survey(3000, group=np.arange(3000) // 3)
+    before, after = (split(survey, kind=kind, promotion=0.05) for survey in (whole.select(slice(2400)), whole))
+    np.testing.assert_array_equal(before.test, after.test[after.test < 2400])
+    # A new sample that falls on an old place may change its fold.
+    assert (before.fold == after.fold[:2400]).mean() > (0.99 if kind == "position" else 0.9999)
+
+
+def test_scattered_positions_are_said_to_measure_interpolation(noise_survey):
+    assert "interpolation" in split(noise_survey(200)).description
+
+
+def marks(count, packets, jitter, seed=0, spacing=0.5):
+    rng, mark = np.random.default_rng(seed), np.arange(count).repeat(packets)
+    position = spacing * np.column_stack(np.divmod(mark, 8)) + rng.normal(0, jitter, (len(mark), 2))
+    return Survey(rng.random((len(mark), 3)), position), mark
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    st.sampled_from([0, 1e-4, 2e-3, 0.01, 0.03]), st.integers(13, 60), st.integers(2, 40), st.sampled_from([0.5, 20])
+)
+def test_places_are_found_at_any_small_jitter(jitter, count, packets, spacing):
+    survey, mark = marks(count, packets, 2 * spacing * jitter, count, spacing)
+    result = split(survey)
+    assert len(np.unique(np.column_stack([mark, result.place]), axis=0)) == count == len(np.unique(result.place))
+    assert stays_whole(mark, result)
+    assert result.cross_validated and len(result.available) == len(survey)
+
+
+def test_marks_in_rooms_far_apart_stay_marks():
+    survey, mark = marks(64, 10, 2e-3)
+    apart = replace(survey, position=survey.position + 30 * (survey.position.round(1) // 1))
+    assert len(np.unique(split(apart).place)) == len(np.unique(mark))
+
+
+def track(samples, step, seed=0):
+    rng = np.random.default_rng(seed)
+    heading = rng.normal(0, 0.1, samples).cumsum()
+    walked = step * np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(0)
+    return Survey(rng.random((samples, 3)), np.abs(walked % 8 - 4))
+
+
+@pytest.mark.parametrize("step", [3e-4, 0.01, 0.1])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_moving_track_is_held_out_in_stretches(step, shuffled):
+    order = np.random.default_rng(0).permutation(6000) if shuffled else np.arange(6000)
+    survey = replace(track(6000, step), time=np.arange(6000.0) if shuffled else None).select(order)
+    result = split(survey)
+    fold = result.fold[np.argsort(order)]
+    assert "stretch" in result.description and len(np.unique(fold)) >= 4
+    assert (fold[1:] != fold[:-1]).mean() < 0.08
+
+
+@pytest.mark.parametrize(
+    ("recipe", "unit"), [("auto", "stretch"), ("slope-ensemble", "position"), ("cascade", "position")]
+)
+def test_the_papers_keep_their_protocol(recipe, unit):
+    assert unit in split_survey(track(3000, 0.01), Settings(recipe=recipe).split).description
+
+
+def test_stretches_keep_their_side_as_the_track_grows():
+    whole = track(30_000, 0.1)
+    before, after = (split(survey).fold < 0 for survey in (whole.select(slice(1000, 27_000)), whole))
+    assert before.any() and (before == after[1000:27_000])[50:-50].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["auto", "position"])
+def test_a_revisit_moves_no_test_sample_into_training(seed, kind):
+    rng = np.random.default_rng(seed)
+    first = rng.permutation(marks(400, 2, 0)[0].position + rng.uniform(-0.1, 0.1, (400, 2)).repeat(2, 0))
+    csi, position = rng.random((1600, 3)), np.vstack([first + rng.normal(0, 3e-4, first.shape), first])
+    before, after = split(Survey(csi[800:], first), kind=kind), split(Survey(csi, position), kind=kind)
+    assert before.test.size > 40 and np.isin(before.test + 800, after.test).all()
+    assert after.test.size < 2.3 * before.test.size
+
+
+def test_time_split_tests_on_nothing_older_than_what_trains():
+    survey = replace(marks(100, 1, 0)[0].select(np.tile(np.arange(100).repeat(5), 2)), time=np.arange(1000.0))
+    survey = replace(survey, csi=np.random.default_rng(0).random((1000, 3)))
+    result = split(survey, kind="time", promotion=0.05)
+    assert result.test.tolist() == list(range(900, 1000))
+    assert result.available.max() < result.promotion.min() <= result.promotion.max() < 900
+
+
+def test_two_groups_are_cross_validated_and_one_is_no_group(noise_survey):
+    two = split(noise_survey(60, group=np.arange(60) % 2))
+    assert two.cross_validated and stays_whole(np.arange(60) % 2, two) and len(set(two.fold)) == 2
+    assert split(noise_survey(60, group=np.zeros(60))).unit_name == "position"
+
+
+def test_time_split_tests_on_the_latest_and_validates_on_the_next(noise_survey):
+    time = np.random.default_rng(0).permutation(400)
+    result = split(noise_survey(400, time=time), kind="time")
+    assert time[result.test].min() == 360
+    assert time[result.fold == 0].min() > time[result.fold > 0].max()
+
+
+def test_region_split_tests_inside_and_validates_on_blocks(noise_survey):
+    survey = noise_survey(2000)
+    result = split(survey, kind="region", region={"centre": (2, 2), "radius": 0.5})
+    np.testing.assert_array_equal(result.test, np.flatnonzero(np.hypot(*(survey.position - 2).T) < 0.5))
+    assert len(np.unique(result.unit)) < 100
+    assert stays_whole(result.unit[result.available], split(survey.select(result.available), kind="region"))
+
+
+def test_k_folds_test_each_sample_once(noise_survey):
+    survey = noise_survey(90, group=np.arange(90) // 3)
+    tested = [split(survey, kind="kfold", folds=5, fold=fold).test for fold in range(5)]
+    np.testing.assert_array_equal(np.sort(np.concatenate(tested)), np.arange(90))
+
+
+def test_published_indices_are_followed(noise_survey, tmp_path):
+    np.savez(file := tmp_path / "s.npz", a_train=np.arange(50), a_test=np.arange(80, 100), b_train=[1], b_test=[1])
+    result = split(noise_survey(100), kind="file", file=f"{file}:a")
+    assert (result.available.tolist(), result.test.tolist()) == (list(range(50)), list(range(80, 100)))
+    for source, samples, message in ((file, 100, "a_train"), (f"{file}:b", 100, "both"), (f"{file}:a", 90, "0 to 89")):
+        with pytest.raises(CsilocError, match=message):
+            split(noise_survey(samples), kind="file", file=str(source))
+
+
+def test_every_environment_is_tested_and_validated(noise_survey):
+    environment = np.repeat(["a", "b", "c"], 12)
+    result = split(noise_survey(36, environment=environment), kind="holdout")
+    assert set(environment[result.test]) == set(environment[result.fold == 0]) == {"a", "b", "c"}
+
+
+def test_a_recording_on_both_sides_is_reported(noise_survey):
+    survey = noise_survey(300)
+    copied = Survey(
+        np.vstack([survey.csi, survey.csi]), np.vstack([survey.position, survey.position + 1]), group=np.arange(600)
+    )
+    assert "copies of training samples" in split(copied).description
+
+
+@pytest.mark.parametrize(
+    ("columns", "kind", "message"),
+    [({}, "group", "has none"), ({}, "time", "`time`"), ({"group": np.zeros(50)}, "group", "one group")],
+)
+def test_impossible_splits_name_the_cause(noise_survey, columns, kind, message):
+    with pytest.raises(CsilocError, match=message):
+        split(noise_survey(50, **columns), kind=kind)
+
+
+def test_figures_and_their_intervals_over_groups():
+    assert summarize(np.array([0.0, 3, 4])) == pytest.approx(
+        {"mean_error_m": 7 / 3, "median_error_m": 3, "rmse_m": (25 / 3) ** 0.5, "p90_error_m": 3.8, "p99_error_m": 3.98}
+    )
+    errors = np.random.default_rng(0).random(10).repeat(100)
+    by_group, by_sample = (np.ptp(intervals(errors, np.arange(1000) // size)["mean_error_m"]) for size in (100, 1))
+    assert by_group == pytest.approx(10 * by_sample, rel=0.35)
+    assert intervals(errors, np.arange(1000) // 334) == {}
+
+
+def test_silent_samples_are_not_learned_from(noise_survey):
+    survey = noise_survey(100)
+    survey.csi[::4] = 0
+    result = split(survey, kind="none")
+    assert (result.available % 4).all()
+    assert "25 samples are all zeros" in result.description
