@@ -25,9 +25,7 @@ def find_places(position: np.ndarray) -> np.ndarray:
     The result depends neither on the order of the samples nor on the origin.
     """
     position = local(position, position.min(0))
-    place = _linked(position, REPEAT_DISTANCE)
-    if (long := _radii(position, place)[place] > LONGEST_CHAIN / 2).any():
-        place = _numbered(np.where(long, -1 - cell_numbers(position, LONGEST_CHAIN), place))
+    place = repeats_of(position)
     if (count := place.max() + 1) <= FEWEST_PLACES:
         return place
     repeats, centres = place, means(position, place)
@@ -37,6 +35,13 @@ def find_places(position: np.ndarray) -> np.ndarray:
             place, count = merged, merged.max() + 1
         reach *= SCALE_STEP
     return place
+
+
+def repeats_of(position: np.ndarray) -> np.ndarray:
+    """(samples,) numbers from 0, equal for positions within a millimetre of each other."""
+    number = _linked(position, REPEAT_DISTANCE)
+    long = _radii(position, number)[number] > LONGEST_CHAIN / 2
+    return _numbered(np.where(long, -1 - cell_numbers(position, LONGEST_CHAIN), number))
 
 
 def _are_places(position: np.ndarray, cluster: np.ndarray, finer: np.ndarray, reach: float) -> bool:
@@ -59,6 +64,7 @@ def _compact_share(position: np.ndarray, cluster: np.ndarray) -> float:
 
 
 def _linked(position: np.ndarray, reach: float) -> np.ndarray:
+    """Numbers for the clusters in which each position is within about `reach` of another."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree

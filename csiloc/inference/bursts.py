@@ -32,6 +32,12 @@ def bursts_of(survey: Survey, per: str) -> tuple[np.ndarray, np.ndarray]:
     return names[order], np.argsort(order)[number]
 
 
+def source_columns(survey: Survey, per: str = "sample") -> dict[str, np.ndarray]:
+    """What traces each row of a table to its sample, or to the first sample of its burst, as far as it is known."""
+    rows = slice(None) if per == "sample" else np.unique(bursts_of(survey, per)[1], return_index=True)[1]
+    return {name: survey.columns[name][rows] for name in ("file", "time", "group") if name in survey.columns}
+
+
 @dataclass(eq=False)
 class BurstFusion:
     """The packets of a burst share their fading, so they are averaged, not multiplied as independent evidence would be.

@@ -126,8 +126,8 @@ class CrossValidation:
             np.sort(rng.permutation(rows[mask])[: MOST_HELD if case == Case.ORDINARY else MOST_HELD // 4])
             for case, mask in masks.items()
         ]
-        case = np.repeat(np.array(list(masks), np.int8), [len(each) for each in held])
-        return Fold(rows[train], np.concatenate(held), case)
+        cases = np.repeat(np.array(list(masks), np.int8), [len(each) for each in held])
+        return Fold(rows[train], np.concatenate(held), cases)
 
 
 def _regions(position: np.ndarray, spared: np.ndarray, rng: np.random.Generator) -> np.ndarray:

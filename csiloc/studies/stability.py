@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from csiloc.features.slopes import scatter_width
 from csiloc.layout import Layout
-from csiloc.places import REPEAT_DISTANCE
+from csiloc.places import REPEAT_DISTANCE, repeats_of
 from csiloc.recipes import papers
 from csiloc.reporting.figures import COLOURS, INK, thinned
 from csiloc.selection import units
@@ -61,14 +61,14 @@ def repeated_rows(survey: Survey) -> np.ndarray:
     """(positions, repeats) rows of distinct recordings, each within 1 mm of its position's first."""
     from scipy.spatial import KDTree
 
-    position, keys, found = survey.labels(), units.place_numbers(survey), []
+    position, found = survey.labels(), []
     usable = np.zeros(len(survey), bool)
     usable[np.unique(survey.ids, return_index=True)[1]] = True
     if survey.valid is not None:
         usable &= survey.valid.all(1)
     for everything in units.by_environment(survey):
         if (rows := everything[usable[everything]]).size:
-            anchors = rows[np.unique(keys[rows], return_index=True)[1]]
+            anchors = rows[np.unique(repeats_of(position[rows]), return_index=True)[1]]
             near = KDTree(position[rows]).query(position[anchors], REPEATS, distance_upper_bound=REPEAT_DISTANCE)
             found.append(np.append(rows, -1)[near[1]])
     table = np.concatenate(found) if found else np.empty((0, REPEATS), int)

@@ -20,6 +20,7 @@ from csiloc.recipes.local import LocalRunner, limited_threads
 from csiloc.recipes.members import MemberSpec
 from csiloc.recipes.training import train
 from csiloc.reporting.figures import style
+from csiloc.selection.dataset import Task
 from csiloc.selection.splits import split_survey
 from csiloc.settings import Settings
 from csiloc.simulation import Simulation, simulate
@@ -42,6 +43,11 @@ def small(**changes):
     return Settings.parse(SMALL | changes)
 
 
+def described(spec):
+    tree, arrays = storage.contents(spec)
+    return tree, *(array.tobytes() for array in arrays.values())
+
+
 class Remembering(LocalRunner):
     """Trains a spec once for given data, as the flow's runner does."""
 
@@ -50,9 +56,9 @@ class Remembering(LocalRunner):
 
     def fit(self, specs, data):
         assert len({spec.label for spec in specs}) == len(specs)
-        if new := [spec for spec in specs if (spec.fingerprint, data.fingerprint) not in self.known]:
-            self.known |= {(one.spec.fingerprint, data.fingerprint): one for one in super().fit(new, data)}
-        return [self.known[spec.fingerprint, data.fingerprint] for spec in specs]
+        if new := [spec for spec in specs if (described(spec), data.fingerprint) not in self.known]:
+            self.known |= {(described(one.spec), data.fingerprint): one for one in super().fit(new, data)}
+        return [self.known[described(spec), data.fingerprint] for spec in specs]
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +145,7 @@ def test_features_and_neighbours_describe_the_cascades_own_members(study, rooms,
 
 
 def test_test_labels_choose_nothing(study, rooms, tmp_path):
-    split = split_survey(rooms, small().split)
+    split = split_survey(rooms, small().split.as_in_papers())
     np.savez(tmp_path / "split.npz", train=split.available, test=split.test)
     moved = rooms.position.copy()
     moved[split.test] = moved[split.test][:, ::-1] + 0.06
@@ -215,8 +221,8 @@ def test_stored_classifiers_agree_with_scikit_learn(tmp_path, classes):
         (DecisionTree(), DecisionTreeClassifier(random_state=0)),
         (SVM(), SVC(C=10, gamma=0.2)),
     ):
-        storage.save(estimator.fit([values[:300]], np.eye(classes)[labels[:300]]), tmp_path, "learner")
-        loaded = storage.load(type(estimator), tmp_path, "learner")
+        storage.save(estimator.fit([values[:300]], np.eye(classes)[labels[:300]]), tmp_path, "estimator")
+        loaded = storage.load(type(estimator), tmp_path, "estimator")
         scaled = loaded.projection_.transform([values])
         expected = reference.fit(scaled[:300], labels[:300]).predict(scaled[300:])
         np.testing.assert_array_equal(loaded.predict([values[300:]]).estimate.argmax(1), expected)
@@ -227,10 +233,10 @@ def test_a_stored_cnn_predicts_in_numpy_what_it_learned_in_torch(tmp_path, subca
     position = np.random.default_rng(0).random((300, 2))
     channels = np.exp(1j * position[:, None, :, None] * np.linspace(1, 3, subcarriers))
     blocks = [RealImaginary().transform(channels)]
-    spec = MemberSpec("cnn", "", (), CNN(2, 1, 32, 5e-3, 20, (64,)))
+    spec = MemberSpec("cnn", Task(), (), CNN(2, 1, 32, 5e-3, 20, (64,)))
     with limited_threads(1, [spec]):
-        storage.save(spec.estimator.fit(blocks, position), tmp_path, "learner")
-    loaded = storage.load(CNN, tmp_path, "learner")
+        storage.save(spec.estimator.fit(blocks, position), tmp_path, "estimator")
+    loaded = storage.load(CNN, tmp_path, "estimator")
     error = distance(loaded.predict(blocks).estimate, position).mean()
     assert error < 0.05
-    assert error == pytest.approx(loaded.curves["train_error_m"][-1], abs=0.01)
+    assert error == pytest.approx(spec.estimator.curves["train_error_m"][-1], abs=0.01)
