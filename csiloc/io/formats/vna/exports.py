@@ -58,7 +58,7 @@ def _blocks(sheet: Sheet) -> list[tuple[list[str], list[Row]]]:
     for line, cells in sheet.rows:
         if not cells[0][:1].isdigit() and is_header(trimmed(cells)):
             blocks.append((trimmed(cells), []))
-        elif not cells[0].startswith(("!", "#")) and not BLOCK_MARK.match(cells[0]):
+        elif not cells[0].startswith(("!", "# ")) and not BLOCK_MARK.match(cells[0]):
             blocks[-1][1].append((line, trimmed(cells, len(blocks[-1][0]))))
     return blocks
 

@@ -9,7 +9,9 @@ from csiloc.io.options import ReadOptions
 from csiloc.io.text.complex_columns import part_of
 from csiloc.io.text.names import UNDECODED
 
-FREQUENCY = re.compile(r"(data )?(?:freq(?:uency)?|stimulus|f)(?:[\W_]*(?:in )?([a-z]?hz))?\W*", re.IGNORECASE)
+FREQUENCY = re.compile(
+    r"(?:[#!] *)?(data )?(?:freq(?:uency)?|stimulus|f)(?:[\W_]*(?:in )?([a-z]?hz))?\W*", re.IGNORECASE
+)
 """A FieldFox has its header in a comment that starts with DATA, and its units in two more."""
 FIELDFOX_UNITS = r"(?im)^\W*{} UNIT\s+([^\r\n]*)"
 TRACE = re.compile(r"(?<![a-z])s_?(\d),?(\d)(?!\d)|(trc\d+)(?![\d_])", re.IGNORECASE)
@@ -32,7 +34,7 @@ def is_header(cells: list[str]) -> bool:
     if is_first and others and (found[1] or has_parameters or FORMATTED in others[0].lower()):
         return True
     # A table of samples may have a frequency and numbered parts too, but then has labels beside them.
-    is_bare = is_first and all(map(part_of, others))
+    is_bare = all(map(part_of, others))
     return any(part_of(cell) and (is_bare or TRACE.search(cell) or not re.search(r"\d", cell)) for cell in others)
 
 

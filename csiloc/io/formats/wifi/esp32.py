@@ -7,6 +7,7 @@ Wi-Fi guide and, for the C5 and C6, from the subcarrier table of esp-csi's radar
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,10 @@ IGNORED = b'\0"\xa0\xc2'
 ADDRESS = re.compile(rb"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 SECONDS = re.compile(rb"\d{1,12}(?:\.\d{1,18})?(?:[eE][+-]?\d\d?)?")
 VALUES = re.compile(rb" *+(?:-?\d{1,5}+(?: ++|$))*+")
-HEADER = re.compile(rb"\btype,.*\bmac,.*(?=,(?:csi_)?data\b)")
+LISTS = ("data", "csi_data")
+HEADER = re.compile(rb"(?=.*\bmac\b)(?=.*\b(?:csi_)?data\b).*\blocal_timestamp\b", re.IGNORECASE)
+LIST_END = re.compile(rb"(?:[ ,]-?\d{1,5}){4} ?\]")
+BASE64 = re.compile(rb",[A-Za-z0-9+/]{100}")
 COLOURS = re.compile(rb"\x1b\[[\d;]*m")
 
 _RADIO = (
@@ -42,6 +46,9 @@ KNOWN_COLUMNS = (
 )
 
 
+FIRMWARE_NAMES = set(" ".join(KNOWN_COLUMNS).split()) - {"type", "timestamp"}
+
+
 class _Columns(NamedTuple):
     """Where a line has what. The C5 and C6 print no secondary channel."""
 
@@ -52,6 +59,7 @@ class _Columns(NamedTuple):
     len: int
     secondary_channel: int | None
     real_timestamp: int | None
+    names: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +94,8 @@ NEWER = {
 
 
 def recognizes(start: bytes) -> bool:
-    return MARK in start.translate(None, IGNORED)
+    text = start.translate(None, IGNORED)
+    return MARK in text or (b"local_timestamp" in text and any(map(HEADER.match, text.splitlines())))
 
 
 def claims(path: Path) -> bool:
@@ -99,17 +108,22 @@ class Parser(PacketParser):
     def __init__(self, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)
         self._lines, self._clock = Lines(self.losses), Clock()
-        self._columns = {len(names.split()): _columns(names.split()) for names in KNOWN_COLUMNS}
+        self._header: _Columns | None = None
+        self._data_column = -1
 
     def feed(self, data: bytes, is_last: bool = False) -> None:
         packets = []
         for number, line in self._lines.split(data.translate(None, IGNORED), is_last):
             line = _as_logged(line)
-            if line.count(MARK + b",") > 1:
-                self.skip(number, CUT_OFF)
-            if (start := line.rfind(MARK + b",")) < 0 or b",mac," in line:
+            if b"timestamp" in line and HEADER.match(line):
                 self._learn_columns(line)
-            elif isinstance(packet := self._parse(line, start), str):
+                continue
+            if line.count(MARK) > 1:
+                self.skip(number, CUT_OFF)
+                line = line[: line.find(MARK)] + line[line.rfind(MARK) :]
+            if MARK not in line and not LIST_END.search(line):
+                continue
+            if isinstance(packet := self._parse(line), str):
                 self.skip(number, packet)
             else:
                 packets.append((number, *packet))
@@ -126,27 +140,36 @@ class Parser(PacketParser):
         return as_complex(values.reshape(len(values), -1, 2)[..., ::-1]).reshape(len(values), 1, -1)
 
     def _learn_columns(self, line: bytes) -> None:
-        """People add columns to the firmware. A header serves the lines that are as long as it is."""
-        if found := HEADER.search(line.lower()):
-            names = found[0].decode("ascii", "replace").split(",")
-            self._columns[len(names)] = _columns(names) or self._columns.get(len(names))
+        """People add columns to the firmware, and spreadsheets move them."""
+        names = line.decode("ascii", "ignore").lower().strip().split(",")
+        self._header = _columns(names)
+        self._data_column = next((names.index(name) for name in LISTS if name in names), -1)
 
-    def _parse(self, line: bytes, start: int) -> tuple[Kind, np.ndarray, int, str, Stamps] | str:
+    def _parse(self, line: bytes) -> tuple[Kind, np.ndarray, int, str, Stamps] | str:
         """A packet, or why the line has none."""
-        columns, _, rest = line[start:].partition(b",[")
+        # A terminal may have put the time in brackets before the line.
+        before, opened, rest = (b"," + line).rpartition(b",[")
         listed, closed, after = rest.partition(b"]")
-        cells = columns.split(b",")
-        if not closed:
-            is_encoded = len(cells[-1]) > 100 and cells[-1].rstrip(b"=").replace(b"/", b"").replace(b"+", b"").isalnum()
-            return "with their values in base64, not as a list" if is_encoded else DAMAGED if b"]" in line else CUT_OFF
-        if not (place := self._columns.get(len(cells))):
+        cells = before.split(b",")[1:]
+        if not (opened and closed):
+            return "with their values in base64, not as a list" if BASE64.search(line) else CUT_OFF
+        # Espressif's own script writes the older chips' header above any lines.
+        if (place := self._header) and len(cells) == self._data_column:
+            cells += after.split(b",")
+            cells += [b""] * (len(place.names) - len(cells))
+            around = [cell for cell, name in zip_longest(cells, place.names) if name not in FIRMWARE_NAMES]
+        elif (start := before.find(MARK)) < 0:
+            return CUT_OFF
+        elif place := _known_columns(len(cells := before[start:].split(b","))):
+            around = [after, before[:start]]
+        else:
             return f"with {len(cells)} columns before their values, which no header names"
         printed = None if place.real_timestamp is None else cells[place.real_timestamp]
         sender, listed = cells[place.mac].lower(), listed.replace(b",", b" ")
         try:
-            rssi, channel, counter, length = (int(cells[column]) for column in place[1:5])
-            secondary = None if place.secondary_channel is None else int(cells[place.secondary_channel])
-        except ValueError:
+            rssi, channel, counter, length = (int(float(cells[column])) for column in place[1:5])
+            secondary = None if place.secondary_channel is None else int(float(cells[place.secondary_channel]))
+        except (ValueError, OverflowError):
             return DAMAGED
         is_timed = printed is None or SECONDS.fullmatch(printed)
         if not (is_timed and 0 < channel < 256 and ADDRESS.fullmatch(sender) and VALUES.fullmatch(listed)):
@@ -159,13 +182,18 @@ class Parser(PacketParser):
         kind = _kind(found[0], channel, self.options.center_frequency)
         if kind.center is None:
             self.notes.add(f"The 40 MHz channel's centre is 10 MHz above or below the logged channel {channel}.")
-        stamps = Stamps(counter, printed, after + b" " + line[: line.find(MARK)])
+        stamps = Stamps(counter, printed, b" ".join(around))
         return kind, found[1], (rssi + 128) % 256 - 128, sender.decode(), stamps
 
 
 def _columns(names: list[str]) -> _Columns | None:
-    places = [names.index(name) if name in names else None for name in _Columns._fields]
-    return None if None in places[:5] else _Columns._make(places)
+    places = [names.index(name) if name in names else None for name in _Columns._fields[:-1]]
+    return None if None in places[:5] else _Columns._make([*places, names])
+
+
+@cache
+def _known_columns(count: int) -> _Columns | None:
+    return next((_columns(names) for names in map(str.split, KNOWN_COLUMNS) if len(names) == count), None)
 
 
 def _first_field(values: np.ndarray, secondary: int | None) -> tuple[_Field, np.ndarray] | None:

@@ -23,6 +23,7 @@ from csiloc.io.text.names import access_point, plain_name
 from csiloc.survey import Survey
 
 SCAN = re.compile(rb'\{[^\n]*?"rssi"\s*:\s*\{')
+DECODER = json.JSONDecoder()
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".txt", ".log", "")
 NAMES = {"group": ("group", "device"), "zone": ("zone",), "environment": ("environment",)}
 """The survey's fields, and the keys that can give each."""
@@ -30,7 +31,7 @@ NAMES = {"group": ("group", "device"), "zone": ("zone",), "environment": ("envir
 
 def recognizes(start: bytes) -> bool:
     lines = start.replace(b"\0", b"").splitlines()
-    return any(SCAN.match(line.lstrip(b" \t\xef\xbb\xbf\xff\xfe")) for line in lines)
+    return any(SCAN.match(line.lstrip(b"[ \t\xef\xbb\xbf\xff\xfe")) for line in lines)
 
 
 def claims(path: Path) -> bool:
@@ -63,14 +64,13 @@ class ScanParser:
 
     def feed(self, data: bytes, is_last: bool = False) -> None:
         for number, line in self._lines.split(data, is_last):
-            if (start := line.find(b"{")) < 0:
-                continue
+            text, end = line.decode(errors="replace"), 0
             try:
-                self._scans.append(self._scan(json.loads(line[start:].decode())))
-            except CsilocError as error:
-                self.losses.add(str(error), [number])
+                while (start := text.find("{", end)) >= 0:
+                    values, end = DECODER.raw_decode(text, start)
+                    self._add(number, values)
             except (ValueError, RecursionError):
-                self.losses.add("that are not JSON" if line.rstrip().endswith(b"}") else CUT_OFF, [number])
+                self.losses.add("that are not JSON" if text.rstrip().endswith("}") else CUT_OFF, [number])
 
     def feed_datagram(self, data: bytes) -> None:
         self.feed(data, True)
@@ -102,6 +102,12 @@ class ScanParser:
             position=None if np.isnan(position).all() else position[:, :axes],
             **fields,
         )
+
+    def _add(self, number: int, values: dict[str, Any]) -> None:
+        try:
+            self._scans.append(self._scan(values))
+        except CsilocError as error:
+            self.losses.add(str(error), [number])
 
     def _scan(self, values: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(values.get("rssi"), dict):

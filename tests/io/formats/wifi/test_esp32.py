@@ -161,8 +161,31 @@ def test_unpadded_times_that_never_show_six_places(log, timed):
 
 @pytest.mark.parametrize(
     "form",
-    ["{line},1700000000.25", "{line},1700000000250", "{line},sitting,2023-11-14 22:13:20.250", "1700000000.25,{line}"],
+    [
+        "{line},1700000000.25",
+        "{line},1700000000250",
+        "{line},sitting,2023-11-14 22:13:20.250",
+        "1700000000.25,{line}",
+        "[2023-11-14 22:13:20.250] {line}",
+    ],
 )
 def test_the_hosts_time_is_preferred(log, make, form):
     first, second = (make.espcsi(packet, 5 + i).strip() for i, packet in enumerate(make.noise(2, 64)))
     assert log([form.format(line=first), "\n", second]).time.tolist() == [1_700_000_000.25, 1_700_000_001.25]
+
+
+def test_columns_that_a_table_program_moved_dropped_or_made_floats(tmp_path, make):
+    names = "type,id,mac,rssi,rate,sig_mode,mcs,bandwidth,smoothing,not_sounding,aggregation,stbc,fec_coding,sgi,"
+    names += "noise_floor,ampdu_cnt,channel,secondary_channel,local_timestamp,ant,sig_len,rx_state,len,first_word,data"
+    values = make.noise(2, 64)
+    (path := tmp_path / "a.csv").write_text(names + "\n" + "".join(map(make.espcsi, values, [1500, 1501])))
+    table = pd.read_csv(path).astype({"rssi": float, "local_timestamp": float})
+    table.iloc[:, :0:-1].to_csv(path, index=False)
+    survey = read(path)
+    np.testing.assert_array_equal(survey.csi[:, 0, 0], values)
+    assert survey.time.tolist() == [1500, 1501] and survey.rssi.tolist() == [[-55], [-55]]
+
+
+def test_a_line_that_lost_its_start_is_counted(log, make):
+    line = make.espcsi(make.noise(64), 0)
+    assert "2 cut off: lines 1, 2." in str(log([line[5:], line[200:], line]).notes)

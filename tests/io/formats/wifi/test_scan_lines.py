@@ -5,7 +5,7 @@ from csiloc.io import read
 
 def test_scans_with_labels_and_damage(tmp_path):
     lines = [
-        '{"time": 1.5, "device": "phone", "rssi": {"café": -60, "b": null}, "x": 100, "y": 200, "zone": 1}',
+        '{"time": 1.5, "device": "phone", "rssi": {"café": -60, "b": null}, "x": 100, "y": 200, "zone": 1},',
         "starting the scanner",
         '{"time": 2, "device": "phone", "rssi": {"b": -7',
         '{"time": "1970-01-01T00:00:03Z", "device": "tag", "rssi": {"b": "-70", "café": 100},'
