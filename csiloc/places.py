@@ -83,6 +83,14 @@ def cell_numbers(position: np.ndarray, size: float) -> np.ndarray:
     return _numbered(np.round(position / size).astype(np.int64) @ mixers[: position.shape[1]])
 
 
+def thinned(position: np.ndarray, most: int = 2000) -> np.ndarray:
+    """At most so many of the positions, one from each cube, so that they still cover what all of them do."""
+    size = max(REPEAT_DISTANCE, float(np.ptp(position, axis=0).max()) / most)
+    while len(position := position[np.unique(cell_numbers(position, size), return_index=True)[1]]) > most:
+        size *= SCALE_STEP
+    return position
+
+
 def _numbered(keys: np.ndarray) -> np.ndarray:
     return np.unique(keys, return_inverse=True)[1]
 

@@ -35,6 +35,7 @@ class Site:
     extent: (2, axes), the corners of the surveyed box.
     origin: the point from which the members measure positions.
     useful_radius: the radius past which a position is unreliable.
+    places: (count, axes), enough of the surveyed positions to draw the floor.
     """
 
     members: list[Member]
@@ -47,6 +48,7 @@ class Site:
     novelty: NoveltyDetector | None = None
     useful_radius: float = 0.0
     zone_map: ZoneMap | None = None
+    places: np.ndarray | None = None
 
     @cached_property
     def diagonal(self) -> float:

@@ -25,7 +25,7 @@ PARTS = {
     "layout": Part("layout:Layout", "shape is_complex frequency usable has_levels array_names"),
     "site": Part(
         "inference.site:Site",
-        "members lead combiner scale extent origin early_exit novelty useful_radius zone_map",
+        "members lead combiner scale extent origin early_exit novelty useful_radius zone_map places",
     ),
     "member": Part("inference.member:Member", "name features estimator offset"),
     "early-exit": Part("inference.site:EarlyExit", "limit scale"),

@@ -66,7 +66,8 @@ def _completed(tag: str, fields: Fields) -> Fields:
             if subspace:
                 limits = subspace["fields"].pop("limits")
                 novelty = _part("novelty-detector", features=features, subspaces=[subspace], limits=limits)
-            return fields | {"novelty": novelty, "origin": np.zeros(fields["extent"].shape[1]), "zone_map": None}
+            origin = np.zeros(fields["extent"].shape[1])
+            return fields | {"novelty": novelty, "origin": origin, "zone_map": None, "places": None}
         case "member":
             return fields | {"offset": None}
         case "multi-view-knn" if "vectors" in fields:

@@ -16,7 +16,7 @@ from csiloc.inference.classifier import Classifier, ZoneMap
 from csiloc.inference.model import HeldOutRecord, Model
 from csiloc.inference.posterior import Posterior
 from csiloc.inference.site import EarlyExit, Site
-from csiloc.places import means
+from csiloc.places import means, thinned
 from csiloc.recipes.calibration import calibrate, fit_bursts, fit_classifier, fit_novelty
 from csiloc.recipes.held_out import HeldOut, rows_held_by_all
 from csiloc.recipes.members import Fitted
@@ -127,7 +127,7 @@ class _Builder:
         errors = [held.importance @ np.sqrt(distance(each.estimate, held.true)) for each in held.predictions]
         lead = int(np.argmin(errors))
         members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])
-        site = Site(members, lead, combiner, scale, extent, data.origin(stage.task))
+        site = Site(members, lead, combiner, scale, extent, data.origin(stage.task), places=thinned(surveyed))
         if isinstance(combiner, Stacker) and len(members) > 1:
             site.early_exit = _early_exit(held.predictions[lead], estimate, held)
         if self.detect_novelty:
