@@ -12,7 +12,7 @@ from csiloc.io.options import METRES, SECONDS, ReadOptions
 from csiloc.io.text.dates import moments
 from csiloc.io.text.delimited import Sheet
 from csiloc.io.text.names import UNDECODED, plain_name
-from csiloc.io.text.units import from_unix_ticks, metres, seconds, symbol
+from csiloc.io.text.units import from_spreadsheet_days, from_unix_ticks, metres, seconds, symbol
 
 ALIASES = {
     "file": ("file", "filename", "file_name", "path", "capture"),
@@ -97,7 +97,7 @@ def parse_columns(
     numbers = dict(zip(numeric, sheet.numbers(rows, lines).T, strict=True)) if numeric else {}
     for name in numbers.keys() & {"time", "start"}:
         unit = columns[name][1]
-        parsed[name] = numbers[name] * seconds(unit) if unit else from_unix_ticks(numbers[name])
+        parsed[name] = numbers[name] * seconds(unit) if unit else from_spreadsheet_days(from_unix_ticks(numbers[name]))
     if axes := [axis for axis in "xyz" if axis in numbers]:
         # A unit that is written on one coordinate holds for the others.
         shared = next((unit for axis in axes if (unit := columns[axis][1])), None)

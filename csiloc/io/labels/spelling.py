@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from csiloc.errors import listing
-from csiloc.io.text.names import plain_name
+from csiloc.io.text.names import plain_name, usual_spellings
 from csiloc.survey import Survey
 
 
@@ -19,15 +18,9 @@ def with_one_spelling(survey: Survey) -> Survey:
             continue
         written, which, counts = np.unique(column, return_inverse=True, return_counts=True)
         names = [plain_name(name) for name in written.tolist()]
-        usual = {_key(names[i]): names[i] for i in np.argsort(counts, kind="stable")}
-        chosen = [usual[_key(name)] for name in names]
+        chosen = usual_spellings(names, counts.tolist())
         if chosen != written.tolist():
             changes[field] = np.array(chosen)[which]
         if merged := [f"'{name}' as '{other}'" for name, other in zip(names, chosen, strict=True) if name != other]:
             changes["notes"] += (f"Other spellings of one {field} were merged: {listing(merged, 4)}.",)
     return replace(survey, **changes)
-
-
-def _key(name: str) -> str:
-    """Single letters stay apart, since a and A may both be in use."""
-    return normalize("NFKC", name).casefold().removesuffix(".") if len(name) > 1 else name

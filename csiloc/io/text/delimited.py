@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
+from unicodedata import normalize
 
 import numpy as np
 
@@ -81,7 +82,8 @@ class Sheet:
         for row, line in zip(reversed(cells), reversed(lines), strict=True):
             first_lines.update(dict.fromkeys(row, line))
         texts = {
-            cell: cell.translate(SPACES_AND_MINUS).strip() for cell in sorted(first_lines, key=first_lines.__getitem__)
+            cell: normalize("NFKC", cell).translate(SPACES_AND_MINUS).strip()
+            for cell in sorted(first_lines, key=first_lines.__getitem__)
         }
         marks = set(map(_mark, texts.values())) - {None}
         # Lists are separated by semicolons where the comma is the decimal mark.
@@ -141,7 +143,7 @@ def sheet_of(path: Path, header: list[str], rows: Iterator[Row], delimiter: str,
     rows = _data_rows(header, rows)
     first = list(islice(rows, 1))
     units = [cell.strip("()[]-") for _, cells in first for cell in cells]
-    if len(units) != len(header) or not _are_units(units):
+    if len(units) != len(header) or not _are_units(units, first[0][1]):
         return Sheet(path, header, chain(first, rows), delimiter, decimal)
     pairs = zip(header, units, strict=True)
     named = [
@@ -150,11 +152,11 @@ def sheet_of(path: Path, header: list[str], rows: Iterator[Row], delimiter: str,
     return Sheet(path, named, rows, delimiter, decimal)
 
 
-def _are_units(cells: list[str]) -> bool:
-    """Some known units, and otherwise words such as 'text' or 'a.u.'."""
+def _are_units(cells: list[str], written: list[str]) -> bool:
+    """Some known units, and otherwise dashes or words such as 'text' and 'a.u.'."""
     known = [cell.lower() in UNITS for cell in cells if cell]
     has_number = any(re.search(r"\d", cell) for cell in cells)
-    return not has_number and any(known) and (all(known) or sum(known) > 1)
+    return not has_number and any(written) and (all(known) or sum(known) > 1)
 
 
 def _data_rows(header: list[str], rows: Iterator[Row]) -> Iterator[Row]:

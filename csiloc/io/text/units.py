@@ -8,7 +8,12 @@ from csiloc.errors import CsilocError
 from csiloc.io.options import HERTZ, METRES, SECONDS, ReadOptions
 
 PREFIXES = {"nano": "n", "micro": "u", "milli": "m", "centi": "c", "kilo": "k", "mega": "m", "giga": "g", "": ""}
-LONG_TIMES = {"minutes": 60.0, "hours": 3600.0, "days": 86_400.0}
+DAY = 86_400.0
+SPREADSHEET_DAYS, UNIX_DAY = (40_000, 55_000), 25_569
+"""The years 2009 to 2050, and 1 January 1970, in a spreadsheet's days."""
+SHORTEST_STEP = 1e-4
+"""No survey is sampled faster than this, in seconds."""
+LONG_TIMES = {"minutes": 60.0, "hours": 3600.0, "days": DAY}
 UNIX_TIMES = (1e9, 4e9)
 """The years 2001 to 2096, in seconds."""
 
@@ -35,6 +40,17 @@ def from_unix_ticks(time: np.ndarray) -> np.ndarray:
         if known.size and known.min() >= UNIX_TIMES[0] * ticks and known.max() <= UNIX_TIMES[1] * ticks:
             return time / ticks
     return time
+
+
+def from_spreadsheet_days(time: np.ndarray) -> np.ndarray:
+    """Seconds, from times without a unit that can only be the days by which a spreadsheet counts dates."""
+    known = np.unique(time[np.isfinite(time)])
+    if len(known) < 3 or known[0] < SPREADSHEET_DAYS[0] or known[-1] > SPREADSHEET_DAYS[1]:
+        return time
+    # As seconds, these would be impossibly close, or whole multiples of 1/86,400 by chance.
+    are_whole_seconds = (np.abs((known * DAY + 0.5) % 1 - 0.5) < 0.05).all() and (known.round(4) != known).sum() >= 3
+    is_days = are_whole_seconds or np.median(np.diff(known)) < SHORTEST_STEP
+    return ((time - UNIX_DAY) * DAY).round(0 if are_whole_seconds else 3) if is_days else time
 
 
 def symbol(unit: str) -> str:

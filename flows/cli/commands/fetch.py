@@ -4,21 +4,28 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from csiloc.errors import CsilocError
-from csiloc.io.fetch import DATASETS, fetch
+from csiloc.io.fetch import fetch
+from csiloc.io.public import PUBLIC_SURVEYS
 from csiloc.registry.project import Project
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", choices=list(DATASETS), help=f"One of {', '.join(DATASETS)}.")
+    parser.add_argument(
+        "name", metavar="NAME", choices=list(PUBLIC_SURVEYS), help=f"One of {', '.join(PUBLIC_SURVEYS)}."
+    )
     parser.add_argument("--url", help="A mirror to download from. Its file must have the same checksum.")
 
 
 def run(arguments: Namespace) -> None:
     project, name = Project.find(), arguments.name
-    raw = f"data/raw/{name}"
+    survey, raw = PUBLIC_SURVEYS[name], f"data/raw/{name}"
     folder = os.path.relpath(fetch(name, project.root / raw, arguments.url))
-    print(f"{DATASETS[name].title} ({DATASETS[name].credit}) is in {folder}.")
-    print(f"For its paper's protocol, run:\n  csiloc train {folder} --preset {name}")
+    print(f"{survey.title} ({survey.credit}) is in {folder}.")
+    if survey.train:
+        print(f"To train, and then to test on later days, run:\n  csiloc train {folder}/{survey.train} --name {name}")
+        print(f"  csiloc evaluate models:/{name}@champion {folder}/{survey.test}")
+    else:
+        print(f"For its paper's protocol, run:\n  csiloc train {folder} --preset {name}")
     if not project.has_pipeline:
         print("DVC does not track it, since this folder is no project. `csiloc init .` makes it one.")
         return
@@ -29,4 +36,5 @@ def run(arguments: Namespace) -> None:
 
 def survey_entry(name: str) -> str:
     """DVC takes a dot in a key for a level of nesting, so the survey's name has none."""
-    return f"{name.replace('.', '')}: {{data: data/raw/{name}, preset: {name}}}"
+    train = PUBLIC_SURVEYS[name].train
+    return f"{name.replace('.', '')}: {{data: data/raw/{name}{f'/{train}' if train else f', preset: {name}'}}}"

@@ -63,6 +63,16 @@ def test_unix_time_is_known_in_any_unit(tmp_path, ticks):
     np.testing.assert_allclose(read(tmp_path).position, [[1, 0]], atol=1e-5)
 
 
+def test_a_spreadsheets_days_are_not_seconds_and_seconds_since_midnight_are(tmp_path):
+    def times(*cells):
+        (tmp_path / "a.csv").write_text("time,amp_0\n" + "".join(f"{cell},1\n" for cell in cells))
+        return read(tmp_path / "a.csv").time.tolist()
+
+    assert times(45365.604225, 45365.604236, 45366.604225) == [MOMENT, MOMENT + 1, MOMENT + 86400]
+    for seconds in ([45365.61, 45365.62, 45365.63], [45365.604221, 45365.614230, 45365.624219]):
+        assert times(*seconds) == seconds
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_text_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "a.csv").write_text("# at 21 °C\nap1,ap2,remark\n-50,-60,tür zu", encoding=encoding, newline="\r\n")

@@ -12,7 +12,7 @@ from csiloc.io.files.source import natural_key
 from csiloc.io.formats.tables.batches import Batch
 from csiloc.io.labels.columns import split_unit, texts
 from csiloc.io.options import ReadOptions
-from csiloc.io.text.names import access_point
+from csiloc.io.text.names import access_point, usual_spellings
 from csiloc.survey import Survey
 
 ALIASES = {
@@ -68,8 +68,9 @@ class LongColumns:
 
     def survey(self, labels: dict[str, Any], notes: list[str]) -> Survey:
         level = np.concatenate(self._levels)
-        written, which = np.unique(texts(self._cells["array"], self._lines, self._path), return_inverse=True)
-        spelled = [access_point(name) for name in written.tolist()]
+        sources = texts(self._cells["array"], self._lines, self._path)
+        written, which, counts = np.unique(sources, return_inverse=True, return_counts=True)
+        spelled = usual_spellings(list(map(access_point, written.tolist())), counts.tolist())
         names = {name: i for i, name in enumerate(sorted(set(spelled) - {""}, key=natural_key))}
         array = np.array([names.get(name, -1) for name in spelled])[which]
         if (nameless := (array < 0) & np.isfinite(level)).any():

@@ -40,7 +40,8 @@ def claims(path: Path) -> bool:
     names += [f"{name}_0" for name in names if name.isalpha() and "[" in rest]
     if len(names) > 1 and any(is_channel(name, options) for name in names):
         return True
-    if sum(is_named_level(name, options) for name in names) > 1 and "file" not in find_columns(names, options):
+    has_levels = sum(is_named_level(name, options) for name in names) > 1 or _is_long(dict(enumerate(names)), options)
+    if has_levels and "file" not in find_columns(names, options):
         return True
     with suppress(CsilocError), open_batches(path, options, *_tests(path, options), []) as (sheet, batches):
         labels = find_columns(sheet.header, options)
@@ -48,10 +49,12 @@ def claims(path: Path) -> bool:
         if any(is_channel(name, options) for name in header.values()):
             return True
         if "file" not in labels and (first := next(batches, None)):
-            return long_columns(header, options).keys() >= {"array", "rssi"} or bool(
-                level_places(header, first, options)
-            )
+            return _is_long(header, options) or bool(level_places(header, first, options))
     return False
+
+
+def _is_long(header: Mapping[int, str], options: ReadOptions) -> bool:
+    return long_columns(header, options).keys() >= {"array", "rssi"}
 
 
 def read(path: Path, options: ReadOptions) -> Survey:
@@ -130,12 +133,12 @@ def _measurements(path: Path, header: Mapping[int, str], first: Batch, options: 
         level = long.get("rssi")
         is_level = level is not None and is_named_level(header[level], options)
         return ChannelColumns(path, header, level if is_level else None, options)
-    if options.csi_variable or not (levels or long.keys() >= {"array", "rssi"}):
+    if options.csi_variable or not (levels or _is_long(header, options)):
         raise CsilocError(
             f"{path} has no channel columns, such as re_0 and im_0, and no signal strengths. It has "
             f"{listing(list(header.values()))}. Name the measurements with csi_variable or rssi_variable."
         )
-    is_long = long.keys() >= {"array", "rssi"} and len(set(levels) - {long["rssi"]}) < 2
+    is_long = _is_long(header, options) and len(set(levels) - {long["rssi"]}) < 2
     used = long.values() if is_long else level_places(header, first, options)
     unread = [place for place in header if place not in used]
     lists = [place for place in unread if is_list(first.cells(place)[0])]
@@ -143,6 +146,12 @@ def _measurements(path: Path, header: Mapping[int, str], first: Batch, options: 
         raise CsilocError(
             f"{path} has signal strengths, but also {listing([header[place] for place in lists or unread], 4)}, which "
             "may be channels. Name those with csi_variable; or name the signal strengths with rssi_variable."
+        )
+    if unread and not options.rssi_variable and list(used) == [long.get("rssi")]:
+        raise CsilocError(
+            f"{path} has one column of signal strengths, and none that names the access point. Name that with "
+            f"array_variable, out of {listing([header[place] for place in unread])}; or, if there is just one, set "
+            f"rssi_variable to '{header[long['rssi']]}'."
         )
     return LongColumns(path, long) if is_long else WideColumns(path, header, list(used), options)
 

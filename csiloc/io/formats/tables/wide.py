@@ -52,11 +52,10 @@ def level_places(header: Mapping[int, str], batch: Batch, options: ReadOptions) 
     for place in header.keys() - named:
         cells = {cell.lower() for cell in batch.cells(place)[:ROWS_TO_JUDGE]} - MISSING
         levels = {cell for cell in cells if LIKE_DBM.fullmatch(cell)}
-        if (
-            header[place]
-            and not OTHER_SENSORS.search(header[place])
-            and all(map(LIKE_FILLER.fullmatch, cells - levels))
-        ):
+        odd = [cell for cell in cells - levels if not LIKE_FILLER.fullmatch(cell)]
+        # A slip of the keyboard must be refused later, and not cost the whole column here.
+        is_slip = len(odd) < len(levels) and not any(re.fullmatch(r"[-+\d.,e]+", cell) for cell in odd)
+        if header[place] and not OTHER_SENSORS.search(header[place]) and (not odd or is_slip):
             (heard if levels else silent).append(place)
     # Beside well-named columns, one that is silent so far is more likely to be a flag or a remark.
     return sorted(named + heard) if named else sorted(heard + silent) if heard else []

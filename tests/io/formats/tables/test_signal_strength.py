@@ -89,6 +89,18 @@ def test_the_filler_of_the_training_data_holds_for_a_scan_that_cannot_show_it(ta
     assert table(text).rssi[0, 0] == -100 and np.isnan(table(text, like=trained).rssi[0, 0])
 
 
+def test_a_long_table_needs_its_access_points_and_gives_each_one_spelling(table):
+    text = "scan,node,rssi\n-,-,dBm\n1,desk,-50\n1,door,-60\n2,DESK,-51\n3,desk,-52"
+    with pytest.raises(CsilocError, match="array_variable"):
+        table(text)
+    np.testing.assert_array_equal(table(text, array_variable="node").rssi, [[-50, -60], [-51, NAN], [-52, NAN]])
+
+
+def test_a_slip_does_not_cost_an_access_point(table):
+    with pytest.raises(CsilocError, match="line 4: '-5o' is not a number"):
+        table("desk,door\n-50,-60\n-51,-61\n-5o,-62")
+
+
 def test_a_channel_is_never_dropped_for_the_signal_strength_beside_it(table):
     text = 'node,rssi,payload\na,-50,"[1, 2, 3]"\na,-51,"[4, 5, 6]"'
     with pytest.raises(CsilocError, match="payload, which may be channels"):
