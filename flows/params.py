@@ -17,7 +17,7 @@ from csiloc.simulation.settings import Simulation
 from csiloc.studies import STUDIES
 
 PARAMS = Path("params.yaml")
-TABLES = ("labels", "track")
+TABLES = ("labels", "track", "places")
 """The reading options that name a file."""
 DATA, READ, SPLIT = "data", "csiloc.read", "csiloc.split"
 """The tags of a run that say where its survey is, how it was read and how it was split."""

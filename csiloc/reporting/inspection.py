@@ -134,7 +134,7 @@ def _check_channels(survey: Survey) -> tuple[list[str], str | None]:
     some = probe(survey)
     usable = usable_subcarriers(some)
 
-    def measure(rows: slice) -> tuple[np.ndarray, ...]:
+    def measure(rows: slice) -> tuple[Any, ...]:
         block = survey.channels(rows)
         values = block if usable.all() else block[..., usable]
         negative = np.zeros(len(block), bool) if survey.is_complex else (values < 0).any((1, 2, 3))

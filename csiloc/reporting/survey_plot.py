@@ -39,16 +39,17 @@ def plot_survey(survey: Survey, path: Path | str) -> None:
 
 def _positions(figure: Figure, axes: Axes, survey: Survey, position: np.ndarray) -> None:
     shown = slice(None, None, len(survey) // MOST_POSITIONS + 1)
+    x, y = position[shown, :2].T
     column = survey.zone if survey.environment is None else survey.environment
     names = [] if column is None else np.unique(column).tolist()
     if column is None or len(names) > MOST_NAMES:
-        axes.scatter(*position[shown, :2].T, s=6, rasterized=True)
+        axes.scatter(x, y, s=6, rasterized=True)
     else:
         # Floors lie over one another, so each has smaller dots than the one before.
         sizes = np.linspace(6 if column is survey.environment else 30, 4, len(names))
         colours = COLOURS if len(names) <= len(COLOURS) else colormaps["tab20"](range(len(names)))
         dots = [
-            axes.scatter(*position[shown][column[shown] == name, :2].T, s=size, color=colour, rasterized=True)
+            axes.scatter(x[column[shown] == name], y[column[shown] == name], s=size, color=colour, rasterized=True)
             for name, size, colour in zip(names, sizes, colours, strict=False)
         ]
         figure.legend(dots, names, loc="outside lower left", ncols=4 if max(map(len, names)) > 8 else 8)

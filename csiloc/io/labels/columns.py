@@ -65,7 +65,7 @@ def find_columns(header: Sequence[str], options: ReadOptions, path: Path | None 
 
 def _stated(options: ReadOptions, present: set[str], path: Path | None) -> dict[str, str]:
     """The columns that the options name. Those that came with a model, or name an array elsewhere, may be absent."""
-    stated = {}
+    stated: dict[str, str] = {}
     for name in ("position", "environment", "group", "zone", "array", "time"):
         if not (given := (getattr(options, f"{name}_variable") or "").lower()):
             continue

@@ -58,7 +58,7 @@ def plain_survey(path: Path, variables: Variables, options: ReadOptions) -> Surv
         notes.append(f"The axes were read as {','.join(axes)}.")
 
     def shaped(field: str, values: np.ndarray) -> np.ndarray:
-        widths = {"position": (2, 3), "valid": size[1:], "rssi": size[1:]}.get(field)
+        widths = {"position": (2, 3), "valid": size[1:], "rssi": size[1:]}.get(field, ())
         is_upright = not widths or len(names[field]) > 1 or (field == "rssi" and "csi" not in names)
         return values if is_upright else rows_first(values, size[0], widths, axes[-1] == "samples")
 

@@ -25,7 +25,7 @@ SIGNATURE = "csiloc_plain_form"
 FIELDS = ("csi", "frequency", *ROW_FIELDS, "array_names", "simulated")
 NAMES = ("environment", "group", "zone", "burst", "file", "array_names")
 """Fields that may hold text."""
-IN_PIECES = {
+IN_PIECES: dict[str, list[tuple[str, ...]]] = {
     "csi": [("csi_real", "csi_imag"), ("csi_re", "csi_im"), ("real", "imag"), ("re", "im")],
     "position": [("x", "y", "z"), ("x", "y"), *((east, north) for east in LONGITUDE for north in LATITUDE)],
 }

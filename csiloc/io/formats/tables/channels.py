@@ -108,7 +108,7 @@ class ChannelColumns:
 
     def survey(self, labels: dict[str, Any], notes: list[str]) -> Survey:
         csi, frequency = sort_subcarriers(joined(self._blocks), self._frequency, self._options, notes)
-        beside = {kind: np.concatenate(blocks) for kind, blocks in self._beside.items()}
+        beside: dict[str, Any] = {kind: np.concatenate(blocks) for kind, blocks in self._beside.items()}
         if "rssi" in beside and beside["rssi"].shape != csi.shape[:2]:
             notes.append(f"The rssi columns were not read: there must be one for each of the {csi.shape[1]} arrays.")
             del beside["rssi"]

@@ -48,7 +48,8 @@ def level_places(header: Mapping[int, str], batch: Batch, options: ReadOptions) 
     named = [place for place, name in header.items() if is_named_level(name, options)]
     if options.rssi_variable:
         return named
-    heard, silent = [], []
+    heard: list[int] = []
+    silent: list[int] = []
     for place in header.keys() - named:
         cells = {cell.lower() for cell in batch.cells(place)[:ROWS_TO_JUDGE]} - MISSING
         levels = {cell for cell in cells if LIKE_DBM.fullmatch(cell)}

@@ -13,13 +13,20 @@ from csiloc.simulation import Simulation, simulate
 from csiloc.survey import Survey
 
 
-def test_a_sound_survey_has_no_problems(make):
-    found = inspect(Survey(make.smooth(9, 3, 64), np.arange(18).reshape(9, 2))).to_dict()
+def smooth(*shape):
+    """Spectra of five paths each."""
+    rng = np.random.default_rng(0)
+    delay, phase = rng.uniform(0, 3, (2, *shape[:-1], 5, 1))
+    return np.exp(2j * np.pi * (phase - delay * np.linspace(0, 1, shape[-1]))).sum(-2).astype("c8")
+
+
+def test_a_sound_survey_has_no_problems():
+    found = inspect(Survey(smooth(9, 3, 64), np.arange(18).reshape(9, 2))).to_dict()
     assert found["problems"] == [] and found["phase_usable"] and found["extent"] == {"x": [0, 16], "y": [1, 17]}
 
 
-def test_each_fault_is_named(make, tmp_path):
-    csi, position = make.smooth(9, 3, 64), np.arange(18.0).reshape(9, 2) * 250
+def test_each_fault_is_named(tmp_path):
+    csi, position = smooth(9, 3, 64), np.arange(18.0).reshape(9, 2) * 250
     csi[..., [0, 1, 63]], csi[..., 32] = 0, 1e6
     csi[:, 1], csi[2, 0, 9], position[7] = 0, np.nan, np.inf
     csi[5] = csi[4]
@@ -35,16 +42,16 @@ def test_each_fault_is_named(make, tmp_path):
     )
     assert [text for text in expected if text not in found.to_text()] == []
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["subcarriers"] == 64
-    assert np.abs(Layout.of(survey).channels(survey, slice(2))).max() < 10
+    assert np.flatnonzero(~Layout.of(survey).usable).tolist() == [0, 1, 32, 63]
     with pytest.raises(CsilocError, match="samples 7"):
         survey.labels()
     plot_survey(survey, tmp_path / "p.png")
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_phase_that_is_absent_or_noise_is_not_usable(make):
-    assert not inspect(Survey(np.abs(make.smooth(4, 64)))).phase_usable
-    assert not inspect(Survey(make.noise(4, 64))).phase_usable
+def test_phase_that_is_absent_or_noise_is_not_usable():
+    assert not inspect(Survey(np.abs(smooth(4, 64)))).phase_usable
+    assert not inspect(Survey(np.exp(6.3j * np.random.default_rng(0).random((4, 64))))).phase_usable
 
 
 def test_a_deep_fade_is_not_a_null_subcarrier():
@@ -53,8 +60,8 @@ def test_a_deep_fade_is_not_a_null_subcarrier():
 
 
 @pytest.mark.parametrize("guarded", [True, False])
-def test_fft_order_is_remarked(make, guarded):
-    csi = make.smooth(200, 3, 64)
+def test_fft_order_is_remarked(guarded):
+    csi = smooth(200, 3, 64)
     csi[..., [*range(6), 32, *range(59, 64)] if guarded else []] = 0
     assert "FFT order" not in str(problems(Survey(csi)))
     assert "subcarrier_order" in str(problems(Survey(np.fft.ifftshift(csi, -1))))
