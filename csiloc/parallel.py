@@ -1,13 +1,13 @@
 """Sharing the cores between threads, with progress on standard error."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,11 +20,17 @@ def cores() -> int:
 
 def progress(items: Iterable[Item], label: str | None, total: int | None = None) -> Iterable[Item]:
     """Show a bar once the work has taken a second, if standard error is a terminal."""
-    return tqdm(items, desc=label, total=total, delay=1, leave=False, disable=None if label else True)
+    if not (label and sys.stderr and sys.stderr.isatty()) or (isinstance(items, Sequence) and len(items) == 1):
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, total=total, delay=1, leave=False)
 
 
 @cache
-def _pools() -> ThreadpoolController:
+def _pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
@@ -32,6 +38,8 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], label
     """Map in order over threads that share out the cores. Suits NumPy work, which releases the GIL."""
     if len(items) <= 1:
         return [function(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
     workers = min(cores(), len(items))
     pool = ThreadPoolExecutor(workers)
     try:

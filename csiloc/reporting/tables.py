@@ -1,5 +1,6 @@
 """Tables for spreadsheets and for people."""
 
+import csv
 import re
 from collections.abc import Mapping
 from os import PathLike
@@ -13,6 +14,7 @@ from csiloc.files import replacing
 if TYPE_CHECKING:
     import pandas as pd
 
+ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
@@ -21,16 +23,30 @@ def write_csv(columns: "Mapping[str, Any] | pd.DataFrame", target: str | PathLik
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left alone.
     """
-    import pandas as pd
-
-    frame = pd.DataFrame(columns).rename(columns=_inert)
-    for name in frame.columns[[dtype.kind not in "biuf" for dtype in frame.dtypes]]:
-        frame[name] = frame[name].astype(object).map(_inert)
     if isinstance(target, str | PathLike):
-        with replacing(Path(target)) as draft:
-            frame.to_csv(draft, index=False, lineterminator="\n")
-    else:
-        frame.to_csv(target, index=False, lineterminator="\n")
+        with replacing(Path(target)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            write_csv(columns, file)
+        return
+    csv.writer(target, lineterminator="\n").writerow(map(_inert, columns))
+    append_csv(columns, target)
+
+
+def append_csv(columns: "Mapping[str, Any] | pd.DataFrame", stream: IO[str]) -> None:
+    """Further rows of a table that `write_csv` began."""
+    arrays = [np.asarray(columns[name], object if isinstance(columns[name], list) else None) for name in columns]
+    for start in range(0, max(map(len, arrays), default=0), ROWS_AT_ONCE):
+        cells = (_cells(values[start : start + ROWS_AT_ONCE]) for values in arrays)
+        csv.writer(stream, lineterminator="\n").writerows(zip(*cells, strict=True))
+
+
+def _cells(values: np.ndarray) -> list[Any]:
+    # As a Python float, a float32 would gain digits that it never had.
+    cells = (values.astype(str) if values.dtype == np.float32 else values).tolist()
+    if values.dtype.kind not in "biuf":
+        cells = list(map(_inert, cells))
+    for row in np.flatnonzero(values != values):
+        cells[row] = ""
+    return list(cells)
 
 
 def _inert(value: Any) -> Any:

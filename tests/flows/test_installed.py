@@ -149,6 +149,7 @@ def test_an_unusable_sample_is_served_as_null(site, served):
         ({"inputs": {"csi": np.ones((1, 4, 32, 2)).tolist(), "frequency": list(range(32))}}, "frequency grid"),
         ({"csi": [1]}, "inputs"),
         (b"{not json", "JSON"),
+        pytest.param(b'{"inputs": ' + b"[" * 10**5 + b"]" * 10**5 + b"}", "nested too deeply", id="deep"),
     ],
 )
 def test_a_malformed_request_gets_a_4xx_that_names_the_cause(site, served, body, cause):
