@@ -24,10 +24,11 @@ def pieces(survey: Survey) -> Iterator[Survey]:
 
 
 def timed(survey: Survey, first: int = 0) -> Survey:
-    """With times, by the samples' numbers if it lacks any."""
-    if survey.time is None or not np.isfinite(survey.time).all():
-        return replace(survey, time=UNTIMED_STEP * np.arange(first, first + len(survey)))
-    return survey
+    """With a time for each sample: one between its neighbours', or one by its number if none has any."""
+    numbers = np.arange(first, first + len(survey))
+    if survey.time is None or not (is_known := np.isfinite(survey.time)).any():
+        return replace(survey, time=UNTIMED_STEP * numbers)
+    return replace(survey, time=np.interp(numbers, numbers[is_known], survey.time[is_known]))
 
 
 def paced(surveys: Iterable[Survey], stop: Event) -> Iterator[Survey]:

@@ -226,11 +226,12 @@ def test_live_devices_join_by_arrival_and_a_silent_one_is_not_awaited(udp, lines
 
 
 def test_any_recording_replays_no_faster_than_it_was_made(tmp_path, make):
-    write(Survey(csi := make.noise(5, 1, 2, 8), time=[7, 7.1, 7.2, 3, 3.2]), tmp_path / "a.npz")
+    write(Survey(csi := make.noise(5, 1, 2, 8), time=[7, np.nan, 7.2, 3, 3.2]), tmp_path / "a.npz")
     start = time.monotonic()
     surveys = list(follow([str(tmp_path / "a.npz")], replay=True))
     assert time.monotonic() - start > 0.38
     np.testing.assert_array_equal(joined(surveys, "csi"), csi)
+    np.testing.assert_allclose(joined(surveys, "time"), [7, 7.1, 7.2, 3, 3.2])
 
 
 def test_memory_does_not_grow_with_the_packets(tmp_path, make):

@@ -73,7 +73,7 @@ class Clock:
         may_be_unpadded = fraction.isdigit() and len(fraction) < 6 and not fraction.startswith(b"0")
         reading = _Reading(counter, decimal, int(seconds) + int(fraction) / 1e6 if may_be_unpadded else decimal)
         digits = (seconds + fraction).lower().partition(b"e")[0].lstrip(b"0")
-        self._has_all_digits |= len(digits.rstrip(b"0")) > PRINTED_DIGITS
+        self._has_all_digits |= len(digits) > PRINTED_DIGITS
         if last := self._last:
             step = counter - last.counter
             self._counts |= step > 0

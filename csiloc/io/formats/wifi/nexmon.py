@@ -76,7 +76,7 @@ class _Detail(NamedTuple):
 
 
 def recognizes(start: bytes) -> bool:
-    return is_pcap(start) or start.startswith(MAGIC)
+    return is_pcap(start) or (start.startswith(MAGIC) and bool(_fft_size(start)))
 
 
 def claims(path: Path) -> bool:
@@ -140,9 +140,7 @@ class Parser(PacketParser):
     def _parse(self, number: int, time: float, payload: bytes) -> None:
         if not payload.startswith(MAGIC):
             return self.skip(number, "of other traffic")
-        # Some firmware appends a few bytes.
-        size = next((size for size in STATUS_TONES if 0 <= len(payload) - HEADER.size - 4 * size <= 8), 0)
-        if not size:
+        if not (size := _fft_size(payload)):
             return self.skip(number, DAMAGED)
         rssi, sender, sequence, low, high, channel, version = HEADER.unpack_from(payload)
         if not (chip := self._chip or CHIP_VERSIONS.get(version)):
@@ -179,6 +177,11 @@ class Parser(PacketParser):
         kind = _kind(tuple(sorted(cores)), len(streams), channel_center(channel), size, detail)
         payloads = [packet.payload for packet in ordered]
         return self.add(first.number, kind, payloads, first.time, first.rssi, sender.hex(":"))
+
+
+def _fft_size(payload: bytes) -> int:
+    """0 if no size fits. Some firmware appends a few bytes."""
+    return next((size for size in STATUS_TONES if 0 <= len(payload) - HEADER.size - 4 * size <= 8), 0)
 
 
 def _from_floats(words: np.ndarray, mantissa_bits: int, exponent_bits: int, is_status: np.ndarray) -> np.ndarray:
