@@ -27,10 +27,10 @@ class Prediction:
     uncertainty: np.ndarray
 
     @classmethod
-    def at(cls, estimate: np.ndarray) -> "Prediction":
+    def at(cls, estimate: np.ndarray, uncertainty: np.ndarray | None = None) -> "Prediction":
         """The prediction of a plain regressor."""
         ones = np.ones(len(estimate), np.float32)
-        return cls(estimate, estimate[:, None], ones[:, None], ones)
+        return cls(estimate, estimate[:, None], ones[:, None], ones if uncertainty is None else uncertainty)
 
     @classmethod
     def among(cls, points: np.ndarray, weights: np.ndarray, uncertainty: np.ndarray) -> "Prediction":

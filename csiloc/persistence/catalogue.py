@@ -36,7 +36,7 @@ PARTS = {
     # Combining members, and their uncertainty
     "mixing-rule": Part("ensemble.mixing:Mixer", "rule errors power"),
     "stacking": Part("ensemble.stacking:Stacker", "grain centre scale slopes bias"),
-    "pooling": Part("ensemble.pooling:Pool", "weights grain"),
+    "pooling": Part("ensemble.pooling:Pool", "grain centre scale slopes"),
     "error-scale": Part("uncertainty.conformal:ErrorScale", "centre slopes offset"),
     "novelty-detector": Part("uncertainty.novelty:NoveltyDetector", "features subspaces limits"),
     "subspace": Part("uncertainty.novelty:Subspace", "projection axes precision"),
@@ -69,6 +69,10 @@ PARTS = {
     "kernel-ridge": Part(
         "estimators.kernel_ridge:KernelRidge",
         "components most_centres=centres classes projection centres=centres_ mean sharpness loadings",
+    ),
+    "forest": Part(
+        "estimators.forest:Forest",
+        "trees tried bag repeats most_rows classes seed roots splits thresholds children labels targets bounds",
     ),
     "mlp": Part("estimators.neural.mlp:MLP", f"{_SCHEDULE} projection centre scale weights"),
     "beam-mlp": Part("estimators.neural.mixup:BeamMLP", f"{_NETWORK} whitener"),

@@ -59,7 +59,7 @@ def own_members(work: Workspace, features: tuple[Feature, ...]) -> Members:
 
 
 def pool(held: OutOfFold) -> Pool:
-    return Pool.fit(held.predictions, held.true, held.importance)
+    return Pool.fit(held.predictions, held.true, held.importance, held.units)
 
 
 def zones_follow_position(data: Dataset) -> bool:

@@ -1,0 +1,61 @@
+"""Weighted candidate positions: their best single point, and fewer of them that stand for all."""
+
+import numpy as np
+
+MEDIAN_STEPS, OVERRELAXATION = 6, 1.5
+"""Weiszfeld's steps are short. They converge when lengthened by any factor below 2 (Ostresh, 1978)."""
+MEDIAN_GRAIN = 0.02
+"""As a share of the candidates' spread. Closer than this, Weiszfeld's weights stop growing, so they stay finite."""
+CANDIDATES, LIKELIEST = 24, 12
+
+
+def geometric_median(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(samples, axes), the point with the least expected error, from (samples, count, axes) candidates."""
+    weights = weights.astype(np.float32, copy=False)
+    likeliest = points[np.arange(len(points)), weights.argmax(1)]
+    # With the axes first, every step runs over contiguous rows.
+    offsets = np.ascontiguousarray(np.moveaxis(points - likeliest[:, None], 2, 0), np.float32)
+
+    def gaps(around: np.ndarray) -> np.ndarray:
+        moved = offsets - around[..., None]
+        return np.asarray(np.sqrt(np.einsum("anc,anc->nc", moved, moved)))
+
+    estimate = np.vecdot(offsets, weights)
+    away = gaps(estimate)
+    grain = MEDIAN_GRAIN * np.vecdot(away, weights)[:, None] + np.float32(1e-9)
+    for _ in range(MEDIAN_STEPS):
+        pull = weights / (away + grain)
+        estimate += OVERRELAXATION * (np.vecdot(offsets, pull) / pull.sum(1) - estimate)
+        away = gaps(estimate)
+    # The steps only creep towards a median that is itself a candidate.
+    better = np.vecdot(away, weights) < np.vecdot(gaps(np.zeros_like(estimate)), weights)
+    return np.asarray(likeliest + (estimate * better).T)
+
+
+def draws(weights: np.ndarray, count: int, start: float | np.ndarray = 0.5) -> np.ndarray:
+    """(samples, count) columns, at even steps through each row's weight: systematic resampling (Kitagawa, 1996)."""
+    total = weights.cumsum(1, dtype=float)
+    row = np.arange(len(weights))[:, None]
+    found = np.searchsorted(
+        (total / total[:, -1:].clip(1e-300) + row).ravel(), (np.arange(count) + start) / count + row
+    )
+    return np.asarray((found - row * weights.shape[1]).clip(0, weights.shape[1] - 1))
+
+
+def fewer(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `CANDIDATES` columns of each row, likeliest first, and their weights.
+
+    Draws stand for all but the likeliest, since dropping the rest would make a vague posterior look sure.
+    """
+    if weights.shape[1] <= CANDIDATES:
+        columns = np.argsort(-weights, axis=1)
+        return columns, np.take_along_axis(weights, columns, 1)
+    best, rest, count = (
+        np.argpartition(-weights, LIKELIEST, axis=1)[:, :LIKELIEST],
+        weights.copy(),
+        CANDIDATES - LIKELIEST,
+    )
+    np.put_along_axis(rest, best, 0, 1)
+    shares = np.hstack([np.take_along_axis(weights, best, 1), np.repeat(rest.sum(1, keepdims=True) / count, count, 1)])
+    order = np.argsort(-shares, axis=1)
+    return np.take_along_axis(np.hstack([best, draws(rest, count)]), order, 1), np.take_along_axis(shares, order, 1)
