@@ -1,4 +1,4 @@
-"""The Python interface: fit, predict, evaluate, save and load."""
+"""The Python interface: fit, predict, track, evaluate, save and load."""
 
 from functools import cached_property
 from os import PathLike
@@ -15,7 +15,8 @@ from csiloc.survey import Survey
 if TYPE_CHECKING:
     import pandas as pd
 
-    from csiloc.reporting.metrics import Evaluation
+    from csiloc.inference.tracking.tracker import Tracker
+    from csiloc.reporting.metrics import Evaluation, Tracking
     from csiloc.settings import Effort, RecipeName, Settings
 
 
@@ -86,10 +87,27 @@ class Localizer:
         """Each sample's weighted candidate positions, novelty, and probabilities of the environments and zones."""
         return self.model.posterior(as_survey(data, self.model.layout))
 
-    def evaluate(self, survey: Survey, per: Per = "sample") -> "Evaluation":
+    def track(self, survey: Any, smooth: bool = False, max_speed: float | None = None) -> "pd.DataFrame":
+        """The table of `predict`, for moving devices: each row from its group's samples so far, or from all of them.
+
+        `max_speed` is in metres per second.
+        """
+        import pandas as pd
+
+        from csiloc.inference.tracking.tracker import track
+
+        return pd.DataFrame(track(self.model, as_survey(survey, self.model.layout), smooth, max_speed), copy=False)
+
+    def tracker(self, max_speed: float | None = None) -> "Tracker":
+        """Follows one device. Its `update(sample, time)` gives the rows of `track` one by one."""
+        from csiloc.inference.tracking.tracker import Tracker
+
+        return Tracker(self.model, max_speed)
+
+    def evaluate(self, survey: Survey, per: Per = "sample", tracking: "Tracking | None" = None) -> "Evaluation":
         from csiloc.reporting.metrics import evaluate
 
-        return evaluate(self.model, survey, per)
+        return evaluate(self.model, survey, per, tracking)
 
     def save(self, folder: str | PathLike[str]) -> None:
         storage.save(self.model, Path(folder), "model")

@@ -12,6 +12,7 @@ from csiloc.inference.classifier import Classifier
 from csiloc.inference.member import NewSamples, Samples
 from csiloc.inference.posterior import Posterior
 from csiloc.inference.site import Site
+from csiloc.inference.tracking.parameters import TrackingParameters
 from csiloc.layout import Layout, Measurements
 from csiloc.parallel import cores, map_threads
 from csiloc.survey import Survey
@@ -44,6 +45,7 @@ class Model:
     environments, zones: their names, or none. `sites` is keyed by the environments, or by "" alone.
     router, zoner: the classifiers of the environment and of the zone.
     calibration: the factor that makes the radius hold the true position 90% of the time.
+    tracking: what was learned for the tracker; without it, the tracker's defaults apply.
     seen: the ids of every sample that trained, chose, weighted or calibrated any part.
     about: plain values that describe the training run. Nothing in a prediction depends on them.
     """
@@ -57,6 +59,7 @@ class Model:
     zones: list[str] = field(default_factory=list)
     zoner: Classifier | None = None
     bursts: BurstFusion = field(default_factory=BurstFusion)
+    tracking: TrackingParameters | None = None
     held_out: HeldOutRecord | None = None
     about: dict[str, Any] = field(default_factory=dict)
 

@@ -20,7 +20,8 @@ _SCHEDULE = "layers width learning_rate epochs batch_sizes seed"
 PARTS = {
     # The model
     "model": Part(
-        "inference.model:Model", "layout environments router sites calibration seen zones zoner bursts held_out about"
+        "inference.model:Model",
+        "layout environments router sites calibration seen zones zoner bursts tracking held_out about",
     ),
     "layout": Part("layout:Layout", "shape is_complex frequency usable has_levels array_names"),
     "site": Part(
@@ -32,6 +33,10 @@ PARTS = {
     "classifier": Part("inference.classifier:Classifier", "members weights sharpness confident"),
     "zone-map": Part("inference.classifier:ZoneMap", "places shares"),
     "burst-fusion": Part("inference.bursts:BurstFusion", "rule factor size"),
+    "tracking": Part(
+        "inference.tracking.parameters:TrackingParameters",
+        "interval speed steadiness kernel estimate_share estimate_width clutter tempering persistence live smoothed",
+    ),
     "held-out": Part("inference.model:HeldOutRecord", "ids estimate zone unit_name"),
     # Combining members, and their uncertainty
     "mixing-rule": Part("ensemble.mixing:Mixer", "rule errors power"),

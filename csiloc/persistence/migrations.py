@@ -58,7 +58,8 @@ def _completed(tag: str, fields: Fields) -> Fields:
                     "classifier", members=members, weights=weights, sharpness=None, confident=_ROUTER_MAJORITY
                 )
             bursts = _part("burst-fusion", rule="median", factor=1.0, size=1.0)
-            return fields | {"router": router, "zones": [], "zoner": None, "bursts": bursts, "held_out": None}
+            added = {"zones": [], "zoner": None, "bursts": bursts, "tracking": None, "held_out": None}
+            return fields | added | {"router": router}
         case "layout":
             return fields | {"has_levels": False, "array_names": None}
         case "site":

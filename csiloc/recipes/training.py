@@ -15,6 +15,7 @@ from csiloc.recipes.assembly import combine
 from csiloc.recipes.auto.recipe import auto
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
+from csiloc.recipes.tracking import TrackedWalks, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
 from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
@@ -64,6 +65,11 @@ class Training:
             return None
         unit = split.unit[rows] if split.unit_name not in ("sample", "visit") else None
         return replace(evaluate(self.model, self.survey.select(rows)), unit=unit, place=split.place[rows])
+
+    @cached_property
+    def tracked(self) -> TrackedWalks | None:
+        """The tracker on the walks among the scored rows. None if there are none."""
+        return tracked_walks(self)
 
     @property
     def scored(self) -> tuple[np.ndarray, Evaluation]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from csiloc.errors import CsilocError
 from csiloc.estimators.base import distance
 from csiloc.inference.bursts import bursts_of
 from csiloc.inference.model import Model, Per, positions
+from csiloc.inference.tracking.tracker import track
 from csiloc.places import means
 from csiloc.selection import units
 from csiloc.survey import Survey
+
+Tracking = Literal["live", "smooth"]
 
 RESAMPLES = 400
 FIGURES = ("mean_error_m", "median_error_m", "rmse_m", "p90_error_m", "p99_error_m")
@@ -169,11 +172,16 @@ class Evaluation:
         }
 
 
-def evaluate(model: Model, survey: Survey, per: Per = "sample") -> Evaluation:
+def evaluate(model: Model, survey: Survey, per: Per = "sample", tracking: Tracking | None = None) -> Evaluation:
     """With `per`, each burst or file counts as one sample, at the mean of its packets' positions."""
     if survey.zone is None or survey.position is not None:
         survey.labels()
-    seen, predicted = np.isin(survey.ids, model.seen), model.predict(survey, per)
+    if tracking not in (None, *get_args(Tracking)):
+        raise CsilocError(f"`tracking` is {tracking!r}; it must be 'live' or 'smooth'.")
+    if tracking and per != "sample":
+        raise CsilocError(f"A track has a row for each sample, so tracking cannot be scored per {per}.")
+    predicted = track(model, survey, tracking == "smooth") if tracking else model.predict(survey, per)
+    seen = np.isin(survey.ids, model.seen)
     if per == "sample":
         return Evaluation(survey, predicted, int(seen.sum()))
     burst = bursts_of(survey, per)[1]

@@ -13,6 +13,11 @@ def configure(parser: ArgumentParser) -> None:
     add_model(parser)
     add_data(parser)
     add_per(parser)
+    parser.add_argument(
+        "--tracking",
+        choices=("live", "smooth"),
+        help="Score each group as a moving device, from its past samples or from its whole walk.",
+    )
     parser.add_argument("--json", action="store_true", help="Print the figures as JSON, in metres.")
     parser.add_argument("--out", type=Path, metavar="ERRORS.csv", help="Also write each sample's prediction and error.")
 
@@ -26,7 +31,7 @@ def run(arguments: Namespace) -> None:
     check_out(arguments, ERRORS)
     localizer = load_model(arguments)
     survey = read_data(arguments, localizer)
-    evaluation = localizer.evaluate(survey, arguments.per)
+    evaluation = localizer.evaluate(survey, arguments.per, arguments.tracking)
     if arguments.out:
         scored = evaluation.survey
         true = dict(zip(AXES, scored.labels().T, strict=False)) if evaluation.has_positions else {}
