@@ -55,6 +55,7 @@ def _positions(figure: Figure, axes: Axes, survey: Survey, position: np.ndarray)
         figure.legend(dots, names, loc="outside lower left", ncols=4 if max(map(len, names)) > 8 else 8)
     axes.set(title="Positions", xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", "datalim")
+    axes.locator_params("x", nbins=5)
     axes.ticklabel_format(useOffset=False, style="plain")
 
 

@@ -76,7 +76,7 @@ class Sheet:
         """Rows of cells as floats; an empty cell is NaN."""
         if self.decimal != "comma":
             with suppress(ValueError):
-                return np.array(cells, float)
+                return np.fromiter(map(float, chain.from_iterable(cells)), float).reshape(len(cells), -1)
         # Each spelling is parsed once: a table of signal strengths has millions of cells, and a hundred spellings.
         first_lines: dict[str, int] = {}
         for row, line in zip(reversed(cells), reversed(lines), strict=True):

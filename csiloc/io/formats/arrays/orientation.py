@@ -17,7 +17,7 @@ DIMENSIONS = {
     "arrays": r"array|ap|access_?point|receiver|link|tx|transmitter|stream",
     "antennas": r"antenna|ant|rx|element",
     "subcarriers": r"sub_?carrier|carrier|freq|frequency|frequencie|tone|sc|bin",
-    "parts": r"part|complex|ri|re_?im|real_?imag|iq",
+    "parts": r"part|\w*complex|ri|re_?im|real_?imag|iq",
 }
 WIFI_COUNTS = {30, 52, 56, 114, 117, 234, 242, 245, 484, 996}
 """Numbers of subcarriers that Wi-Fi cards report, and that no array has as antennas."""

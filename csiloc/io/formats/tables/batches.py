@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from math import prod
+from operator import itemgetter
 from pathlib import Path
 from sys import intern
 from typing import Any, Protocol
@@ -46,7 +47,8 @@ class _TextBatch:
         return [intern(row[place]) for row in self.rows]
 
     def numbers(self, places: Sequence[int]) -> np.ndarray:
-        cells = [list(map(row.__getitem__, places)) for row in self.rows]
+        pick: Any = itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+        cells = list(map(pick, self.rows))
         if any(cell.lower() in TRUTH for cell in cells[0]):
             cells = [[TRUTH.get(cell.lower(), cell) for cell in row] for row in cells]
         try:
