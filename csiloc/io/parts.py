@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from csiloc.io.channels.joining import concatenate
 from csiloc.io.channels.rows import Spool, is_small
 from csiloc.io.channels.stacking import Files, join_antennas, join_standing_arrays
@@ -50,7 +52,8 @@ def read_files(choice: Choice, labelling: Labelling) -> Survey:
     if any(antennas.values()):
         arrays = {array: _with_antennas(parts, antennas, visits, is_moving) for array, parts in arrays.items()}
     if len(arrays) == 1:
-        return concatenate(*arrays.values())
+        survey, names_array = concatenate(*arrays.values()), "" not in arrays
+        return replace(survey, array_names=np.array(list(arrays))) if names_array and survey.shape[1] == 1 else survey
     if is_moving or "{array" not in (options.pattern or ""):
         return join_arrays(arrays, options.join_window, is_track)
     at_visit: dict[str, dict[str, Files]] = {}

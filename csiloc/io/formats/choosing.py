@@ -39,6 +39,9 @@ def choose_format(source: Source, files: list[Path], options: ReadOptions) -> Ch
             if (claimant := claimants[name]) and claimant.claims(file):
                 found.setdefault(name, []).append(file)
                 break
+    # A table beside many recordings is a summary of them, such as each one's mean signal strength.
+    if 0 < 2 * len(found.get("table", ())) <= max(map(len, found.values()), default=0):
+        del found["table"]
     if len(found) > 1:
         kinds = [f"{name} ({listing([source.name(file) for file in own], 2)})" for name, own in found.items()]
         raise CsilocError(

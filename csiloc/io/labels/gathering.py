@@ -55,6 +55,9 @@ class Labelling:
         rows = rows_by_file(self.of_files, self.source, files) if self.of_files else {}
         if self.options.pattern:
             named = labels_from_names(self.source, files, self.options)
+            if self.of_files and self.options.is_inherited("pattern"):
+                own = {name: values for name, values in named.columns.items() if name not in self.of_files}
+                named = replace(named, columns=own)
             rows = {file: _beside(rows.get(file), named.select([i]), "the pattern") for i, file in enumerate(files)}
         first = next(iter(rows.values()), None)
         if not first or "place" not in first or "position" in first:

@@ -69,6 +69,7 @@ def test_one_file_for_each_array_with_one_missing(tmp_path, save):
     survey = read(tmp_path, pattern="{x}_{y}/{array}")
     assert survey.array_names.tolist() == ["desk", "door"] and survey.valid[:, 0].tolist() == [1, 1, 0, 0]
     np.testing.assert_array_equal(survey.csi[:, :, 0].swapaxes(0, 1), [[*desk, *0 * desk], [*door, *alone]])
+    assert read(tmp_path / "3_4", like=survey).array_names.tolist() == ["door"]
 
 
 def test_standing_receivers_are_joined_although_their_clocks_differ(tmp_path, make):
@@ -113,3 +114,5 @@ def test_a_pattern_is_used_again_only_for_files_named_alike(tmp_path, save):
     assert read(tmp_path / "live", like=trained).position is None
     (tmp_path / "test/labels.csv").write_text("file,x,y\n3_4.npy,7,8")
     assert read(tmp_path / "test", like=trained).position[0].tolist() == [7, 8]
+    (tmp_path / "live/labels.csv").write_text("file,zone\nnow.npy,hall")
+    assert read(tmp_path / "live", like={"pattern": "{zone}.npy"}).zone.tolist() == ["hall"] * 2

@@ -33,6 +33,12 @@ def test_a_date_that_can_be_read_one_way_only(text):
     assert dates(text).tolist() == [MOMENT]
 
 
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y %X"])
+def test_random_moments_are_read_as_they_were_written(spelling):
+    seconds = np.random.default_rng(0).integers(10**9, 2 * 10**9, 200).tolist()
+    assert dates(*(datetime.fromtimestamp(moment, UTC).strftime(spelling) for moment in seconds)).tolist() == seconds
+
+
 def test_a_column_settles_the_order_of_its_dates():
     assert np.diff(dates("12/03/2024 10:00", "13/03/2024 10:00")) == 86400
     assert np.diff(dates("03/12/2024 10:00", "03/13/2024 10:00")) == 86400

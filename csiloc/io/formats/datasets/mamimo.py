@@ -29,7 +29,7 @@ def read_release(source: Source, options: ReadOptions) -> Survey:
     scenarios: dict[Path, dict[int, Path]] = {}
     for file in source.files:
         if found := SAMPLE.fullmatch(file.name):
-            scenarios.setdefault(file.parent, {})[int(found[1])] = file.absolute()
+            scenarios.setdefault(file.parent, {})[int(found[1])] = file
     if not scenarios:
         raise CsilocError(f"{source.path} has no samples: looked for channel_measurement_NNNNNN.npy.")
     parts = {}
@@ -38,13 +38,14 @@ def read_release(source: Source, options: ReadOptions) -> Survey:
         survey = _read_scenario(scenario, files, source.path.is_dir(), options)
         # Scenarios differ in their antennas or their line of sight, so no position may come from mixing two.
         environment = np.full(len(survey), scenario.name) if len(scenarios) > 1 else None
-        parts[str(scenario)] = replace(survey, environment=environment, simulated=source.simulated)
+        names = np.array([source.name(files[number]) for number in sorted(files)])
+        parts[str(scenario)] = replace(survey, environment=environment, file=names, simulated=source.simulated)
     return concatenate(parts)
 
 
 def _read_scenario(folder: Path, numbered: dict[int, Path], is_folder: bool, options: ReadOptions) -> Survey:
     numbers = sorted(numbered)
-    files = [numbered[number] for number in numbers]
+    files = [numbered[number].absolute() for number in numbers]
     first = open_npy(files[0])
     if len(first.shape) != 2 or first.dtype.kind != "c":
         raise CsilocError(f"{files[0]} is {first.dtype} {first.shape}; expected complex (antennas, subcarriers).")

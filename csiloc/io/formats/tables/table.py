@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
+from csiloc.io.files.damage import DAMAGE
 from csiloc.io.files.source import text_head
 from csiloc.io.formats.tables.batches import PARQUET, Batch, open_batches
 from csiloc.io.formats.tables.channels import ChannelColumns, is_channel, kind_of
@@ -43,7 +44,7 @@ def claims(path: Path) -> bool:
     has_levels = sum(is_named_level(name, options) for name in names) > 1 or _is_long(dict(enumerate(names)), options)
     if has_levels and "file" not in find_columns(names, options):
         return True
-    with suppress(CsilocError), open_batches(path, options, *_tests(path, options), []) as (sheet, batches):
+    with suppress(*DAMAGE), open_batches(path, options, *_tests(path, options), []) as (sheet, batches):
         labels = find_columns(sheet.header, options)
         header = _unlabelled(sheet.header, labels)
         if any(is_channel(name, options) for name in header.values()):

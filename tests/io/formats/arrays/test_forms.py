@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import struct
@@ -134,6 +135,20 @@ def test_the_store_keeps_everything_and_never_reads_zeros(tmp_path, arrays, asse
     (tmp_path / "s/survey.json").write_text('{"format_version": 3}')
     with pytest.raises(CsilocError, match="Upgrade"):
         open_store(tmp_path / "s")
+
+
+def test_a_store_of_version_1_opens_whole(tmp_path, arrays, assert_plain):
+    write_store(Survey(**arrays, extra={"rssi": np.ones((7, 3))}, constants={"gain": np.array(2)}), tmp_path / "s")
+    manifest = json.loads((path := tmp_path / "s/survey.json").read_bytes())
+    del manifest["reading"], manifest["channels"]
+    # That version also took a single value for an extra.
+    (tmp_path / "s/survey.zarr/constants_0").rename(tmp_path / "s/survey.zarr/extra_1")
+    names = [name.replace("constants_0", "extra_1") for name in manifest["arrays"]]
+    path.write_text(
+        json.dumps(manifest | {"format_version": 1, "arrays": names, "extra": ["rssi", "gain"], "constants": []})
+    )
+    assert_plain(survey := read(tmp_path / "s").select(slice(None)))
+    assert survey.extra["rssi"].shape == (7, 3) and survey.constants["gain"] == 2 and survey.reading == {}
 
 
 def test_pickles_are_refused(tmp_path):

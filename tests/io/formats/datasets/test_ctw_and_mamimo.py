@@ -69,4 +69,4 @@ def test_mamimo_positions_are_millimetres(tmp_path, make):
     np.save(tmp_path / "labels", np.arange(9).reshape(3, 3) * 500)
     survey = read(tmp_path)
     np.testing.assert_array_equal(survey.csi[:, 0], csi)
-    assert survey.position[1].tolist() == [1.5, 2, 2.5]
+    assert survey.position[1].tolist() == [1.5, 2, 2.5] and survey.file[1] == "samples/channel_measurement_000001.npy"
