@@ -1,40 +1,80 @@
 """From a training run to its report."""
 
+from datetime import datetime
+from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from csiloc.ensemble.mixing import Mixer
 from csiloc.files import replacing
+from csiloc.recipes.advice import Advice
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.summary import Summary
 from csiloc.recipes.training import Training
+from csiloc.reporting.tables import centimetres
 from csiloc.selection.dataset import locating
 
 
-def write_report(summary: Summary, path: str | PathLike[str]) -> None:
-    """Write one self-contained HTML page."""
+def write_report(summary: Summary, path: str | PathLike[str], survey: str = "", version: str = "") -> None:
+    """Write one self-contained HTML page, which names the `survey` and the registered `version` if they are given."""
     from csiloc.reporting.report import Report, render
 
     training = summary.training
-    data = training.data
+    data, available = training.data, training.data.split.available
     arrays, antennas, subcarriers = data.layout.shape
+    measured = f"{arrays} x {antennas} x {subcarriers} (arrays x antennas x subcarriers)"
     report = Report(
+        survey,
+        [
+            *filter(None, [version]),
+            f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
+            f"csiloc {metadata.version('csiloc')}",
+        ],
         summary.figures,
         training.scored[1],
         compared=summary.compared,
-        surveyed={site: data.position[data.rows(locating(site))] for site in data.sites},
+        surveyed=training.survey.select(available),
+        refitted=all(fitted.spec.refit for fitted in training.members),
+        steps=[(step.action, step.evidence) for step in summary.advice.steps],
+        ablations=_ablations(summary.advice),
         members=_members(training),
         notes=training.model.about["notes"] or _choices(training),
         about={
-            "Survey": f"{len(data.ids):,} samples, {len(data.split.available):,} of them available to learn from",
-            "Channel": f"{arrays} x {antennas} x {subcarriers} (arrays x antennas x subcarriers)",
+            "Survey": f"{len(data.ids):,} samples, {len(available):,} of them available to learn from",
+            "Measurements": measured if data.layout.has_channels else f"signal strength of {arrays:,} access points",
             "Training time": f"{training.model.about['seconds']:.1f} s",
             "Data fingerprint": data.fingerprint,
         },
     )
     with replacing(Path(path)) as draft:
         draft.write_text(render(report), "utf-8")
+
+
+def _ablations(advice: Advice) -> dict[str, tuple[str, list[tuple[str, float]]]]:
+    found, tables = advice.ablations, {}
+    bands = [(f"{centimetres(band.distance)} cm", band.error) for band in found.by_distance]
+    if bands:
+        visit = [("0, within the same visit", found.revisited.error)] if found.revisited else []
+        tables["By distance to the nearest surveyed point"] = ("This model, on validation data.", visit + bands)
+    whole, plain = float(found.whole.mean()), "A plain kNN, trained again each time"
+    if found.by_share:
+        shares = [(f"{100 * share:g}%", float(losses.mean())) for share, losses in found.by_share.items()]
+        why = f"{plain}. The survey is thinned by {found.data.split.unit_name}."
+        tables["By the share of the survey used"] = (why, [*shares, ("100%", whole)])
+    if found.fewer_arrays:
+        arrays = found.data.layout.shape[0]
+        rows = [(f"Without {advice.array_name(n)}", float(each.mean())) for n, each in found.without_array.items()]
+        why = f"{plain}."
+        if len(rows) < arrays:
+            why += f" Of {arrays:,}, these are the {len(rows)} whose signal varies most."
+            rows.insert(0, ("Without half of them", float(found.fewer_arrays[1].mean())))
+        tables[f"Without each {advice.array}"] = (why, [*rows, (f"With all {arrays:,}", whole)])
+    if found.bursts:
+        size, change = found.bursts
+        rows = [("Each sample alone", float(change.before.mean())), (f"Bursts of {size}", float(change.after.mean()))]
+        tables["With bursts fused"] = ("This model, on validation data.", rows)
+    return tables
 
 
 def _k(fitted: Fitted) -> dict[str, int]:
@@ -82,4 +122,4 @@ def _choices(training: Training) -> dict[str, dict[str, Any]]:
         chosen = training.model.about["settings"]["slope_ensemble"]["mixing"] == "best"
         why = "This rule had the least mean error on validation data." if chosen else "The settings ask for this rule."
         notes["Mixing"] = {"why": why, "rows": mixed}
-    return notes or {"One member": {"why": "There was nothing to choose between."}}
+    return notes

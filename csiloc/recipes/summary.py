@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from csiloc.recipes.baselines import baseline_losses
+from csiloc.recipes.ablations import Ablations
+from csiloc.recipes.advice import Advice
+from csiloc.recipes.baselines import baseline_losses, with_baseline_features
 from csiloc.recipes.training import Training
 from csiloc.reporting.metrics import clearly_lower
 from csiloc.reporting.tables import centimetres
+from csiloc.selection.dataset import Dataset
 
 MODEL = "This model"
 
@@ -19,10 +22,18 @@ class Summary:
     training: Training
 
     @cached_property
+    def _data(self) -> Dataset:
+        return with_baseline_features(self.training.survey, self.training.data)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return Advice(Ablations(self.training, self._data))
+
+    @cached_property
     def _comparison(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
         rows, evaluation = self.training.scored
         located = evaluation.located
-        chosen, losses = baseline_losses(self.training.survey, self.training.data, rows[located])
+        chosen, losses = baseline_losses(self._data, rows[located])
         return {MODEL: evaluation.losses[located][chosen], **losses}, evaluation.units[located][chosen]
 
     @property
@@ -32,7 +43,7 @@ class Summary:
 
     @cached_property
     def figures(self) -> dict[str, Any]:
-        """`Evaluation.metrics`, the baselines and the verdict, with `recipe`, `split` and `scored_on`.
+        """`Evaluation.metrics`, the baselines, the verdict and the advice, with `recipe`, `split` and `scored_on`.
 
         `scored_on` is "test", also for the cross-validation that stands in for a test set, or else "calibration".
         """
@@ -51,7 +62,8 @@ class Summary:
         guessing = f"guessing the {'centre' if evaluation.has_positions else 'commonest zone'} ({shown[0]})"
         rival = f"the best baseline, {baseline} ({shown[1]})"
         if not beats_guess:
-            verdict = f"This model does not beat {guessing}, so its answers are of no use. Compare {rival}."
+            margin = " by more than chance" if own.mean() < guessed.mean() else ""
+            verdict = f"This model does not beat {guessing}{margin}, so do not rely on it. Compare {rival}."
         elif beats_baseline:
             verdict = f"This model beats {guessing} and {rival}."
         elif clearly_lower(plain, own, unit):
@@ -69,4 +81,5 @@ class Summary:
             "beats_guess": beats_guess,
             "beats_baseline": beats_baseline,
             "verdict": verdict,
+            "advice": self.advice.line,
         }

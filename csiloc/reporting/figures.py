@@ -18,6 +18,8 @@ COLOURS = ("#1d5fd1", "#e07b22", "#2a9d78", "#8a93a3", "#c2417a", "#7a55c7", "#b
 ERROR_COLOURS = "plasma_r"
 MOST_POINTS = 1500
 SMALLEST_CM = 0.01
+WIDTH = 4.4
+"""Inches. A wider chart's labels could not be read on a phone."""
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names come from users' files.
@@ -72,7 +74,7 @@ def _chart(width: float, height: float, left: float = 0.7, right: float = 0.15) 
 
 def error_cdf(errors: Mapping[str, np.ndarray]) -> Figure:
     """The share of samples within each error, for each method. The first is drawn boldest."""
-    figure, axes = _chart(5.2, 3.3)
+    figure, axes = _chart(WIDTH, 3.0)
     levels = np.linspace(0, 1, 301)
     curves = [np.quantile(100 * values, levels).clip(SMALLEST_CM) for values in errors.values()]
     for number, curve in enumerate(curves):
@@ -84,55 +86,75 @@ def error_cdf(errors: Mapping[str, np.ndarray]) -> Figure:
 
 
 def kept_errors(errors: np.ndarray, uncertainty: np.ndarray, rejected: np.ndarray) -> np.ndarray:
-    """The mean error that is left once each share in `rejected` is dropped, the most doubtful samples first."""
+    """The mean error that is left once each share in `rejected` is dropped, the most uncertain samples first."""
     means = np.cumsum(errors[np.argsort(uncertainty, kind="stable")]) / np.arange(1, len(errors) + 1)
     return np.asarray(means[np.ceil((1 - rejected) * len(errors)).astype(int).clip(1) - 1])
 
 
-def rejection(errors: np.ndarray, radius: np.ndarray) -> Figure:
-    """Mean error against the share rejected: by radius, and by the error itself, which is the bound."""
-    figure, axes = _chart(5.2, 3.3)
+def rejection(errors: np.ndarray, uncertainty: np.ndarray, label: str) -> Figure:
+    """Mean error against the share rejected: by uncertainty, and by the error itself, which is the bound."""
+    figure, axes = _chart(WIDTH, 3.0)
     rejected = np.linspace(0, 0.5, 101)
-    axes.plot(100 * rejected, 100 * kept_errors(errors, radius, rejected), linewidth=2.4, zorder=3)
+    axes.plot(100 * rejected, 100 * kept_errors(errors, uncertainty, rejected), linewidth=2.4, zorder=3)
     axes.plot(100 * rejected, 100 * kept_errors(errors, errors, rejected), "--", color=COLOURS[3])
-    axes.set(xlabel="Samples rejected (%)", ylabel="Mean error of the rest (cm)", xlim=(0, 50), ylim=(0, None))
+    axes.set(xlabel="Samples rejected (%)", ylabel=label, xlim=(0, 50), ylim=(0, None))
     return figure
 
 
 def error_range(errors: np.ndarray) -> tuple[float, float]:
     """The ends of a colour scale, in centimetres, for maps that are to be compared."""
     low, high = np.quantile(100 * errors, (0.05, 0.995)).clip(SMALLEST_CM)
-    return float(low), float(max(high, 10 * low))
+    return float(low), float(max(high, 4 * low))
 
 
-def error_map(surveyed: np.ndarray, true: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
-    """Each scored sample at its true position, coloured by its error, over the positions that were learned from."""
-    figure, axes = _chart(5.2, 3.4, left=0.8, right=0.85)
+def _floor(surveyed: np.ndarray, right: float) -> tuple[Figure, Axes]:
+    """Axes in metres, with the surveyed positions in grey."""
+    width, height = np.ptp(surveyed[:, :2], axis=0) + 1e-9
+    figure, axes = _chart(WIDTH, 0.7 + float(np.clip(3 * height / width, 1.5, 3.2)), left=0.65, right=right)
     axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#cfd4dc", markersize=4, rasterized=True)
-    shown = thinned(len(true))
-    shown = shown[np.argsort(errors[shown])]
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.locator_params(nbins=5)
+    # Map coordinates are shown from a round offset, or they would not fit the margins.
+    axes.ticklabel_format(scilimits=(-3, 4))
+    axes.grid(False)
+    return figure, axes
+
+
+def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
+    """Each scored place, coloured by its error, over the positions that were learned from."""
+    figure, axes = _floor(surveyed, right=0.8)
+    order = np.argsort(errors)
     dots = axes.scatter(
-        true[shown, 0],
-        true[shown, 1],
-        c=(100 * errors[shown]).clip(*scale),
-        s=np.clip(5000 / len(np.unique(true[shown, :2].round(2), axis=0)), 9, 48),
+        *places[order, :2].T,
+        c=(100 * errors[order]).clip(*scale),
+        s=np.clip(5000 / len(np.unique(places[:, :2].round(2), axis=0)), 7, 70),
         norm=LogNorm(*scale),
         cmap=ERROR_COLOURS,
         linewidths=0,
         zorder=3,
         rasterized=True,
     )
-    axes.set(xlabel="x (m)", ylabel="y (m)")
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.grid(False)
     bar = figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label="Error (cm)")
     bar.ax.spines["outline"].set_visible(False)
     plain_ticks(bar.ax.yaxis)
     return figure
 
 
-def confusion(true: np.ndarray, named: np.ndarray, names: Sequence[Any]) -> np.ndarray:
-    """(true, named) counts. `names` is sorted, and holds every value of both."""
+def confusion_picture(counts: np.ndarray) -> Figure:
+    """For more classes than a table can hold: the share of each true class that went to each predicted one."""
+    figure, axes = _chart(WIDTH, 3.5, right=0.8)
+    shares = 100 * counts / counts.sum(1, keepdims=True).clip(1)
+    picture = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
+    axes.set(xlabel="Predicted (numbered in order of name)", ylabel="True")
+    axes.locator_params(integer=True)
+    axes.grid(False)
+    figure.colorbar(picture, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label="Samples (%)")
+    return figure
+
+
+def confusion(true: np.ndarray, predicted: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """(true, predicted) counts. `names` is sorted, and holds every value of both."""
     counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (np.searchsorted(names, true), np.searchsorted(names, named)), 1)
+    np.add.at(counts, (np.searchsorted(names, true), np.searchsorted(names, predicted)), 1)
     return counts

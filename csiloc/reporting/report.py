@@ -11,29 +11,44 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from csiloc.places import means
 from csiloc.reporting import figures, tables
 from csiloc.reporting.metrics import Evaluation, summarize
+from csiloc.selection.units import by_environment
+from csiloc.survey import Survey
 
-MOST_MAPS = 8
-MODEL = "This model"
+MOST_MAPS = 24
+MOST_TABULATED = 12
+"""Classes in a confusion matrix that is given in numbers."""
+MOST_CONFUSIONS = 10
+OVERLAPPING = 0.2
+"""Zones lie over each other, and get a map each, if another zone's place is the nearest for this share of places."""
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """All that the page shows.
+    """All that the page shows. A loss is an error in metres or, for zones alone, the share of wrong zones.
 
-    summary: `scored.metrics`, with `recipe`, `split` and `scored_on`.
-    compared: each method's errors on the same samples, `MODEL` first.
-    surveyed: the positions that were learned from, by environment ("" if there is none).
+    name, origin: the survey's name, if it has one; the model's version, the date and the like.
+    summary: `Summary.figures`.
+    compared: each method's losses on the same samples, the model first.
+    surveyed: the samples that were learned from. refitted: whether the members took in the held-out ones at the end.
+    steps: what the user can do, and the evidence for it.
+    ablations: {title: (method, [(label, mean loss)])}.
     members: by task, a row for each candidate, with `kept`.
     notes: {title: {"why": text, "rows": [{column: value}]}}. `tables.cell` reads units from the columns' names.
     about: the lines of the footer.
     """
 
+    name: str
+    origin: Sequence[str]
     summary: Mapping[str, Any]
     scored: Evaluation
     compared: Mapping[str, np.ndarray]
-    surveyed: Mapping[str, np.ndarray]
+    surveyed: Survey
+    refitted: bool
+    steps: Sequence[tuple[str, str]]
+    ablations: Mapping[str, tuple[str, Sequence[tuple[str, float]]]]
     members: Mapping[str, list[dict[str, Any]]]
     notes: Mapping[str, Mapping[str, Any]]
     about: Mapping[str, Any]
@@ -49,54 +64,92 @@ def render(report: Report) -> str:
     )
     pages.filters |= {"cm": tables.centimetres, "heading": tables.heading, "columns": _columns}
     pages.globals |= {"cell": tables.cell, "colours": figures.COLOURS}
-    scored = report.scored
-    errors, radius = scored.errors[scored.located], scored.predicted["radius"][scored.located]
+    scored, locates = report.scored, report.scored.has_positions
+    losses = scored.losses[scored.located]
+    uncertainty = (scored.predicted["radius"] if locates else -scored.predicted["zone_probability"])[scored.located]
+    label = "Mean error of the rest (cm)" if locates else "Wrong zones among the rest (%)"
     with figures.style():
         charts = {
-            "cdf": _embedded(figures.error_cdf(report.compared)),
-            "rejection": _embedded(figures.rejection(errors, radius)),
-            "maps": _maps(report),
+            "cdf": _embedded(figures.error_cdf(report.compared)) if locates else None,
+            "rejection": _embedded(figures.rejection(losses, uncertainty, label)) if losses.any() else None,
+            "maps": _maps(report) if locates else [],
+            "confusions": {kind: found for kind in ("environment", "zone") if (found := _confusion(scored, kind))},
         }
     return pages.get_template("report.html").render(
         vars(report),
         **charts,
+        locates=locates,
         methods=[{"method": name, **summarize(values)} for name, values in report.compared.items()],
-        compared_samples=len(report.compared[MODEL]),
-        error_without_tenth=figures.kept_errors(errors, radius, np.array([0.1]))[0],
-        confusion=_confusion(report),
+        compared_samples=len(next(iter(report.compared.values()))),
+        loss_without_tenth=figures.kept_errors(losses, uncertainty, np.array([0.1]))[0],
     )
 
 
 def _embedded(figure: Figure) -> str:
     stream = BytesIO()
-    figure.savefig(stream, format="svg", dpi=144, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    figure.savefig(stream, format="svg", dpi=180, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return f"data:image/svg+xml;base64,{b64encode(stream.getvalue()).decode()}"
 
 
 def _maps(report: Report) -> list[dict[str, Any]]:
-    """Each environment's errors. Only the worst `MOST_MAPS` are drawn."""
-    scored, maps = report.scored, []
-    environment = scored.survey.environment
-    scale = figures.error_range(scored.errors[scored.located])
-    rows = {name: scored.located & (environment is None or environment == name) for name in report.surveyed}
-    errors = {name: scored.errors[here] for name, here in rows.items() if here.any()}
-    drawn = sorted(errors, key=lambda name: -errors[name].mean())[:MOST_MAPS]
-    for name, values in errors.items():
-        image = None
-        if name in drawn:
-            image = _embedded(
-                figures.error_map(report.surveyed[name], scored.survey.labels()[rows[name]], values, scale)
-            )
-        maps.append({"image": image, "row": {"environment": name, "samples": len(values), **summarize(values)}})
+    """The errors of each environment and floor. Only the worst `MOST_MAPS` are drawn."""
+    scored, surveyed = report.scored, report.surveyed
+    kinds = ["environment"] * (len(surveyed.environments) > 1)
+    kinds += ["zone"] * (scored.survey.zone is not None and _zones_overlap(surveyed))
+    own, known = (_titles(survey, kinds) for survey in (scored.survey, surveyed))
+    maps: list[dict[str, Any]] = []
+    for title in np.unique(own[scored.located]).tolist():
+        here = scored.located & (own == title)
+        place, errors = np.unique(scored.places[here], return_inverse=True)[1], scored.errors[here]
+        row = {" and ".join(kinds): title, "places": place.max() + 1, "samples": len(errors), **summarize(errors)}
+        places = means(scored.survey.labels()[here], place)
+        maps.append({"title": title, "row": row, "places": places, "errors": means(errors, place), "image": None})
+    scale = figures.error_range(np.concatenate([each["errors"] for each in maps]))
+    for each in sorted(maps, key=lambda each: -each["row"]["mean_error_m"])[:MOST_MAPS]:
+        floor = np.vstack([surveyed.labels()[known == each["title"]], each["places"]])
+        each["image"] = _embedded(figures.error_map(floor, each["places"], each["errors"], scale))
     return maps
 
 
-def _confusion(report: Report) -> dict[str, list[int]]:
-    scored, names = report.scored, sorted(report.surveyed)
-    if len(names) < 2 or scored.survey.environment is None:
-        return {}
-    true, named = scored.survey.environment[scored.located], scored.predicted["environment"][scored.located].astype(str)
-    return dict(zip(names, figures.confusion(true, named, names).tolist(), strict=True))
+def _titles(survey: Survey, kinds: list[str]) -> np.ndarray:
+    names = [getattr(survey, kind).tolist() for kind in kinds]
+    return np.array([", ".join(each) for each in zip(*names, strict=True)] if kinds else [""] * len(survey))
+
+
+def _zones_overlap(survey: Survey) -> bool:
+    from scipy.spatial import KDTree
+
+    assert survey.zone is not None
+    foreign = []
+    for rows in by_environment(survey):
+        zone = np.unique(survey.zone[rows], return_inverse=True)[1]
+        floor = survey.labels()[rows, :2]
+        spots = np.unique(np.column_stack([floor.round(2), zone]), axis=0)
+        # Zones that are single places have no neighbours of their own, wherever they lie.
+        if len(spots) > 2 * (zone.max() + 1):
+            nearest = KDTree(spots[:, :2]).query(spots[:, :2], 2)[1]
+            foreign.append((spots[nearest, 2] != spots[:, 2:]).any(1))
+    return bool(foreign and np.concatenate(foreign).mean() > OVERLAPPING)
+
+
+def _confusion(scored: Evaluation, kind: str) -> dict[str, Any] | None:
+    """The matrix in numbers or, for many classes, as a picture with its commonest mistakes."""
+    if (labels := getattr(scored.survey, kind)) is None or kind not in scored.predicted:
+        return None
+    true, predicted = labels[scored.located], scored.predicted[kind][scored.located].astype(str)
+    if len(names := np.union1d(true, predicted).tolist()) < 2:
+        return None
+    counts = figures.confusion(true, predicted, names)
+    if len(names) <= MOST_TABULATED:
+        return {"names": names, "counts": counts.tolist()}
+    wrong = counts * ~np.eye(len(names), dtype=bool)
+    worst = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:MOST_CONFUSIONS], wrong.shape)
+    mistakes = [
+        {"true": names[i], "predicted": names[j], "samples": wrong[i, j], "its_share": wrong[i, j] / counts[i].sum()}
+        for i, j in zip(*worst, strict=True)
+        if wrong[i, j]
+    ]
+    return {"names": names, "image": _embedded(figures.confusion_picture(counts)), "mistakes": mistakes}
 
 
 def _columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, bool]:

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+import shutil
 from dataclasses import replace
+from datetime import date
 from html.parser import HTMLParser
 
 import numpy as np
@@ -18,6 +20,7 @@ from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.reporting import write_report
 from csiloc.recipes.summary import Summary
 from csiloc.recipes.training import train
+from csiloc.reporting import figures
 from csiloc.reporting.figures import kept_errors
 from csiloc.reporting.tables import cell, centimetres, write_csv
 from csiloc.settings import Settings
@@ -30,7 +33,7 @@ class Page(HTMLParser):
     def __init__(self, training, folder):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        write_report(Summary(training), folder / "report.html")
+        write_report(Summary(training), folder / "report.html", HOSTILE, "models:/lab/3")
         self.feed((folder / "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -63,7 +66,9 @@ def test_the_page_leads_with_the_verdict_and_keeps_names_as_text(tested, tmp_pat
     verdict, rest = page.text.split("Against the baselines")
     assert figures["scored_on"] == "test" and figures["mean_error_m"] == tested.test.metrics["mean_error_m"]
     assert f"Mean error {centimetres(figures['mean_error_m'])} cm" in verdict
-    assert figures["split"] in verdict and "Simulated data" in verdict
+    assert figures["split"] in verdict and "Simulated data" in verdict and figures["verdict"] in verdict
+    assert f"{figures['samples']} test samples at {figures['places']} places" in verdict
+    assert f"on {HOSTILE} · models:/lab/3 · {date.today()}" in verdict
     assert all(words in rest for words in ("-NN on slopes", "-NN on signal strength", "Confusion matrix", HOSTILE))
     assert not page.tags & {"script", "link", "iframe"}
     assert len(page.links) == 4 and all(link.startswith("data:") for link in page.links)
@@ -82,8 +87,62 @@ def test_an_ensemble_on_unmarked_data_names_its_rule(tmp_path):
     ensemble = {"members": [{"layers": 1, "width": 8}] * 2, "epochs": 1, "mixing": "median-weighted"}
     training = train(survey, Settings.parse({"recipe": "slope-ensemble", "slope_ensemble": ensemble}), LocalRunner())
     text = Page(training, tmp_path).text
-    assert "median-weighted" in text and "A baseline does better" in text
+    assert "median-weighted" in text and "This model does not beat guessing the centre" in text
     assert "Simulated data" not in text and "Confusion" not in text
+
+
+@pytest.fixture(scope="module")
+def floors():
+    return simulate(Simulation(preset="floors", grid=5, sweeps=3))
+
+
+def trained(survey):
+    return train(survey, Settings.parse({"recipe": "knn"}), LocalRunner())
+
+
+def test_floors_that_overlap_get_a_map_each_with_every_place(floors, tmp_path, monkeypatch):
+    drawn, draw = [], figures.error_map
+    monkeypatch.setattr(figures, "error_map", lambda *given: drawn.append(given[1:3]) or draw(*given))
+    training = trained(floors)
+    text = Page(training, tmp_path).text
+    assert "cross-validated over 225 samples at 25 places" in text and "test samples" not in text
+    assert "Confusion matrix of the zones" in text and "signal strength of 24 access points" in text
+    assert [len(places) for places, _ in drawn] == [25] * 3
+    assert np.mean([errors for _, errors in drawn]) == pytest.approx(training.test.metrics["mean_error_m"])
+
+
+def test_rooms_side_by_side_share_one_map(floors, tmp_path):
+    survey = floors.select(floors.zone == "floor 0")
+    survey = replace(survey, zone=np.where(survey.position[:, 0] < 12, "west", "east"))
+    Page(trained(survey), tmp_path)
+    assert (tmp_path / "report.html").read_text("utf-8").count('alt="Errors over the floor"') == 1
+
+
+@pytest.mark.parametrize("zones", [3, 15])
+def test_zones_alone_are_reported_by_their_accuracy(floors, zones, tmp_path):
+    aisle = np.unique(floors.position[:, 0], return_inverse=True)[1].astype(str)
+    training = trained(
+        replace(floors, position=None, zone=floors.zone if zones == 3 else np.char.add(floors.zone, aisle))
+    )
+    text = Page(training, tmp_path).text
+    assert f"Zone accuracy {training.test.metrics['zone_accuracy']:.1%}" in text and f"in {zones} zones" in text
+    assert "Commonest zone" in text and " cm" not in text
+    assert ("The commonest mistakes" in text) == (zones == 15)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_on_a_phone_no_number_is_cut_and_bars_have_length(floors, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    Page(train(floors, Settings(), LocalRunner()), tmp_path)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.eval_on_selector_all("td", "all => all.every(e => e.getBoundingClientRect().right <= 390)")
+        own, *_, guess = page.eval_on_selector_all(".method .bar", "all => all.map(e => e.offsetWidth)")
+    assert 10 < own < guess / 1.5 and guess > 120
 
 
 def test_without_a_test_set_held_out_calibration_rows_are_scored(untested):
@@ -100,9 +159,10 @@ def test_without_a_test_set_held_out_calibration_rows_are_scored(untested):
 def test_baselines_match_a_plain_search_of_the_other_folds(run, request, monkeypatch):
     training = request.getfixturevalue(run)
     monkeypatch.setattr(baselines, "ROWS_AT_ONCE", 16)
+    monkeypatch.setattr(baselines, "QUERIES_AT_ONCE", 7)
     monkeypatch.setattr(baselines, "NEIGHBOURS", (1,))
     data, rows = training.data, training.scored[0]
-    chosen, errors = baselines.baseline_losses(training.survey, data, rows)
+    chosen, errors = baselines.baseline_losses(baselines.with_baseline_features(training.survey, data), rows)
     for number, row in enumerate(rows[chosen]):
         known = np.flatnonzero((data.split.fold >= 0) & (data.split.fold != data.split.fold[row]))
         estimates = {"Survey's centre": data.position[known].mean(0)}
