@@ -138,7 +138,7 @@ class Ablations:
 
     @cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For the model's unperturbed held-out predictions: distance to the nearest learned position, error and case."""
+        """Of the unperturbed held-out predictions: the distance to the nearest learned position, error and case."""
         from scipy.spatial import KDTree
 
         data, parts = self.data, [np.empty((3, 0))]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from csiloc.io.text.names import printable
 from csiloc.recipes.ablations import Ablations, Change
 from csiloc.reporting.tables import centimetres
@@ -12,8 +14,9 @@ from csiloc.reporting.tables import centimetres
 WORTHWHILE = 0.1
 """The least share of the error that a step must take away."""
 DENSER = 0.5
-"""The error at a surveyed place must be under this share of that between places, since one visit's samples are alike."""
+"""The error at a surveyed place must be under this share of that between them, since one visit's samples are alike."""
 STEPS_IN_A_LINE = 2
+STRETCHES = 10
 FEW_WRONG_ZONES = 0.01
 """Below this share, a step's gain is a matter of a few samples."""
 MOST_OWN_ARRAYS = 32
@@ -104,6 +107,13 @@ class Advice:
             samples = "packets" if self.ablations.data.layout.has_channels else "scans"
             evidence = f"{size} {samples} together cut {self._cut(change, 'the')}"
             yield Step("Fuse bursts, with --per burst", evidence, change.gain)
+        if walks := self.ablations.training.tracked:
+            both = walks.single.located & walks.live.located
+            # Stretches of a walk, since a test set may hold a single walk.
+            stretch = np.arange(both.sum()) * STRETCHES // both.sum()
+            change = Change(walks.single.errors[both], walks.live.errors[both], stretch)
+            evidence = f"on the scored walks, it cut {self._cut(change, 'the')}"
+            yield Step("Follow moving devices, with csiloc track", evidence, change.gain)
 
     def _plain(self, change: Change) -> str:
         return self._cut(change, "a plain kNN's")

@@ -29,7 +29,7 @@ CENTRE, COMMONEST = "Survey's centre", "Commonest zone"
 
 @dataclass(eq=False)
 class PlainSearch:
-    """Euclidean kNN, weighted by inverse distance. Each of `rows` is predicted from the available rows outside its fold."""
+    """Euclidean kNN, weighted by inverse distance. Each of `rows` learns from the available rows of other folds."""
 
     data: Dataset
     rows: np.ndarray

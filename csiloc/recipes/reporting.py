@@ -20,7 +20,7 @@ def write_report(summary: Summary, path: str | PathLike[str], survey: str = "", 
     """Write one self-contained HTML page, which names the `survey` and the registered `version` if they are given."""
     from csiloc.reporting.report import Report, render
 
-    training = summary.training
+    training, walks = summary.training, summary.training.tracked
     data, available = training.data, training.data.split.available
     arrays, antennas, subcarriers = data.layout.shape
     measured = f"{arrays} x {antennas} x {subcarriers} (arrays x antennas x subcarriers)"
@@ -38,6 +38,10 @@ def write_report(summary: Summary, path: str | PathLike[str], survey: str = "", 
         refitted=all(fitted.spec.refit for fitted in training.members),
         steps=[(step.action, step.evidence) for step in summary.advice.steps],
         ablations=_ablations(summary.advice),
+        walks={"Each sample alone": walks.single, "Tracked live": walks.live, "Smoothed": walks.smoothed}
+        if walks
+        else {},
+        example_walk=walks.example if walks else None,
         members=_members(training),
         notes=training.model.about["notes"] or _choices(training),
         about={

@@ -41,6 +41,12 @@ class Summary:
         """Each method's errors, or wrong zones, on the same samples: the model first, and the guess last."""
         return self._comparison[0]
 
+    @property
+    def _tracked(self) -> dict[str, float]:
+        walks = self.training.tracked
+        ways = {"tracked": walks.live, "smoothed": walks.smoothed} if walks else {}
+        return {f"{name}_mean_error_m": float(each.errors[each.located].mean()) for name, each in ways.items()}
+
     @cached_property
     def figures(self) -> dict[str, Any]:
         """`Evaluation.metrics`, the baselines, the verdict and the advice, with `recipe`, `split` and `scored_on`.
@@ -77,6 +83,7 @@ class Summary:
             "cross_validated": training.data.split.cross_validated,
             **evaluation.metrics,
             **{name: float(value) for name, value in beside.items()},
+            **self._tracked,
             "baseline": baseline,
             "beats_guess": beats_guess,
             "beats_baseline": beats_baseline,

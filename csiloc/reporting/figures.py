@@ -141,6 +141,16 @@ def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scal
     return figure
 
 
+def walk(surveyed: np.ndarray, true: np.ndarray, single: np.ndarray, live: np.ndarray, smoothed: np.ndarray) -> Figure:
+    """A walk's true path from its start, with each sample's own position and the two tracks."""
+    figure, axes = _floor(surveyed, right=0.15)
+    axes.plot(*single[thinned(len(single)), :2].T, ".", color=COLOURS[1], markersize=3, alpha=0.6, rasterized=True)
+    axes.plot(*true[:, :2].T, "o-", color=INK, linewidth=2.6, markersize=7, markevery=[0])
+    for track, colour in ((live, COLOURS[0]), (smoothed, COLOURS[2])):
+        axes.plot(*track[:, :2].T, color=colour, linewidth=1.1)
+    return figure
+
+
 def confusion_picture(counts: np.ndarray) -> Figure:
     """For more classes than a table can hold: the share of each true class that went to each predicted one."""
     figure, axes = _chart(WIDTH, 3.5, right=0.8)

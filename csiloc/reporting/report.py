@@ -11,16 +11,19 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from csiloc.places import means
+from csiloc.places import cell_numbers, means
 from csiloc.reporting import figures, tables
 from csiloc.reporting.metrics import Evaluation, summarize
 from csiloc.selection.units import by_environment
 from csiloc.survey import Survey
 
 MOST_MAPS = 24
+MOST_DOTS, DOTS_ACROSS = 500, 80
+"""More places than this would hide each other on a map, so those within one dot's width are averaged."""
 MOST_TABULATED = 12
 """Classes in a confusion matrix that is given in numbers."""
 MOST_CONFUSIONS = 10
+TRACKED_FIGURES = ("mean_error_m", "median_error_m", "p90_error_m")
 OVERLAPPING = 0.2
 """Zones lie over each other, and get a map each, if another zone's place is the nearest for this share of places."""
 
@@ -35,6 +38,7 @@ class Report:
     surveyed: the samples that were learned from. refitted: whether the members took in the held-out ones at the end.
     steps: what the user can do, and the evidence for it.
     ablations: {title: (method, [(label, mean loss)])}.
+    walks, example_walk: the scored walks, located in each way, and the rows of the one to draw.
     members: by task, a row for each candidate, with `kept`.
     notes: {title: {"why": text, "rows": [{column: value}]}}. `tables.cell` reads units from the columns' names.
     about: the lines of the footer.
@@ -49,6 +53,8 @@ class Report:
     refitted: bool
     steps: Sequence[tuple[str, str]]
     ablations: Mapping[str, tuple[str, Sequence[tuple[str, float]]]]
+    walks: Mapping[str, Evaluation]
+    example_walk: np.ndarray | None
     members: Mapping[str, list[dict[str, Any]]]
     notes: Mapping[str, Mapping[str, Any]]
     about: Mapping[str, Any]
@@ -63,7 +69,7 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     pages.filters |= {"cm": tables.centimetres, "heading": tables.heading, "columns": _columns}
-    pages.globals |= {"cell": tables.cell, "colours": figures.COLOURS}
+    pages.globals |= {"cell": tables.cell, "colours": figures.COLOURS, "ink": figures.INK}
     scored, locates = report.scored, report.scored.has_positions
     losses = scored.losses[scored.located]
     uncertainty = (scored.predicted["radius"] if locates else -scored.predicted["zone_probability"])[scored.located]
@@ -73,6 +79,7 @@ def render(report: Report) -> str:
             "cdf": _embedded(figures.error_cdf(report.compared)) if locates else None,
             "rejection": _embedded(figures.rejection(losses, uncertainty, label)) if losses.any() else None,
             "maps": _maps(report) if locates else [],
+            "tracking": _tracking(report) if report.walks else None,
             "confusions": {kind: found for kind in ("environment", "zone") if (found := _confusion(scored, kind))},
         }
     return pages.get_template("report.html").render(
@@ -102,11 +109,14 @@ def _maps(report: Report) -> list[dict[str, Any]]:
         here = scored.located & (own == title)
         place, errors = np.unique(scored.places[here], return_inverse=True)[1], scored.errors[here]
         row = {" and ".join(kinds): title, "places": place.max() + 1, "samples": len(errors), **summarize(errors)}
-        places = means(scored.survey.labels()[here], place)
+        floor = scored.survey.labels()[here, :2]
+        if row["places"] > MOST_DOTS:
+            place = cell_numbers(floor, np.ptp(floor, axis=0).max() / DOTS_ACROSS + 1e-9)
+        places = means(floor, place)
         maps.append({"title": title, "row": row, "places": places, "errors": means(errors, place), "image": None})
     scale = figures.error_range(np.concatenate([each["errors"] for each in maps]))
     for each in sorted(maps, key=lambda each: -each["row"]["mean_error_m"])[:MOST_MAPS]:
-        floor = np.vstack([surveyed.labels()[known == each["title"]], each["places"]])
+        floor = np.vstack([surveyed.labels()[known == each["title"], :2], each["places"]])
         each["image"] = _embedded(figures.error_map(floor, each["places"], each["errors"], scale))
     return maps
 
@@ -130,6 +140,23 @@ def _zones_overlap(survey: Survey) -> bool:
             nearest = KDTree(spots[:, :2]).query(spots[:, :2], 2)[1]
             foreign.append((spots[nearest, 2] != spots[:, 2:]).any(1))
     return bool(foreign and np.concatenate(foreign).mean() > OVERLAPPING)
+
+
+def _tracking(report: Report) -> dict[str, Any]:
+    first, rows = next(iter(report.walks.values())), report.example_walk
+    surveyed, walked = report.surveyed, first.survey.environment
+    here = slice(None) if walked is None else np.isin(surveyed.environment, walked[rows])
+    paths = [each.estimate[rows] for each in report.walks.values()]
+    table = [
+        {
+            "located": name,
+            **{key: value for key, value in summarize(each.errors[each.located]).items() if key in TRACKED_FIGURES},
+            "radius_coverage": float((each.errors <= each.predicted["radius"])[each.located].mean()),
+        }
+        for name, each in report.walks.items()
+    ]
+    image = _embedded(figures.walk(surveyed.labels()[here], first.survey.labels()[rows], *paths))
+    return {"rows": table, "samples": len(first.survey), "image": image}
 
 
 def _confusion(scored: Evaluation, kind: str) -> dict[str, Any] | None:

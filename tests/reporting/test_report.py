@@ -130,6 +130,13 @@ def test_zones_alone_are_reported_by_their_accuracy(floors, zones, tmp_path):
     assert ("The commonest mistakes" in text) == (zones == 15)
 
 
+def test_walks_are_tracked_and_one_is_drawn(tmp_path):
+    training = trained(simulate(Simulation(preset="walks", samples=360)))
+    text, tracked = Page(training, tmp_path).text, Summary(training).figures["tracked_mean_error_m"]
+    assert tracked == pytest.approx(training.tracked.live.metrics["mean_error_m"])
+    assert f"Tracked live {centimetres(tracked)}" in text and "True path" in text
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_on_a_phone_no_number_is_cut_and_bars_have_length(floors, tmp_path):
