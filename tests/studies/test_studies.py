@@ -136,7 +136,7 @@ def test_features_and_neighbours_describe_the_cascades_own_members(study, rooms,
     table, by_k = study("features", rooms, runner), study("neighbours", rooms, runner)
     assert len(runner.known) == trained
     chosen = {(row.environment, f"knn {row.features}") for row in table[table["chosen"]].itertuples()}
-    assert chosen == {(fitted.spec.site, fitted.spec.name) for fitted in kept if fitted.spec.site}
+    assert chosen == {(each.spec.task.environment, each.spec.name) for each in kept if not each.spec.task.classifies}
     hall = table[table["environment"] == "hall"].set_index("features")
     assert hall["alpha"]["CTF"] == pytest.approx(100 * (1 - hall["rmse_m"]["CTF"] / hall["rmse_m"]["RSS"]))
     assert by_k[by_k["chosen"]]["rmse_m"].to_numpy() == pytest.approx(table["rmse_m"].to_numpy())
