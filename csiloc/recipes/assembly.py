@@ -20,6 +20,7 @@ from csiloc.places import means, thinned
 from csiloc.recipes.calibration import calibrate, fit_bursts, fit_classifier, fit_novelty
 from csiloc.recipes.held_out import HeldOut, rows_held_by_all
 from csiloc.recipes.members import Fitted
+from csiloc.recipes.notes import member_notes
 from csiloc.recipes.papers import mixed_stage
 from csiloc.recipes.stage import OutOfFold, Stage
 from csiloc.selection.dataset import ENVIRONMENT, ZONE, Dataset, Task
@@ -34,6 +35,8 @@ EARLY_EXIT_LOSS = 1.02
 """The most that answering with the best member alone may multiply the error by."""
 EARLY_EXIT_SHARES = (0.95, 0.9, 0.8, 0.6, 0.4)
 EARLY_EXIT_EVIDENCE = 40
+GAIN_TOLERANCE = 1.25
+"""A member whose uncertainty grows by more than this factor at another gain depends on the level."""
 MOST_CALIBRATING_ROWS = 4000
 
 
@@ -71,7 +74,7 @@ def combine(stages: Sequence[Stage], fitted: Sequence[Fitted], data: Dataset, de
     zone = posterior.zone.argmax(1) if model.zones else np.zeros(len(rows), int)
     model.held_out = HeldOutRecord(data.ids[rows][order], posterior.estimate[order], zone[order], data.split.unit_name)
     notes = {title: note for stage in stages for title, note in stage.notes.items()}
-    return Assembly(model, kept, rows, posterior, notes | _member_notes(model, kept, fitted, data))
+    return Assembly(model, kept, rows, posterior, notes | member_notes(model, kept, fitted))
 
 
 def alone(fitted: Fitted, data: Dataset) -> Model:
@@ -123,9 +126,7 @@ class _Builder:
         estimate, _, scores = combiner.combine(held.predictions)
         scale = ErrorScale.fit(scores, distance(estimate, held.true), held.units)
         surveyed = data.position[data.rows(stage.task)]
-        # The lead also detects novelty, so it must hold up in every case.
-        errors = [held.importance @ np.sqrt(distance(each.estimate, held.true)) for each in held.predictions]
-        lead = int(np.argmin(errors))
+        lead = _lead(held)
         members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])
         site = Site(members, lead, combiner, scale, extent, data.origin(stage.task), places=thinned(surveyed))
         if isinstance(combiner, Stacker) and len(members) > 1:
@@ -158,6 +159,17 @@ class _Builder:
         model.zoner = fit_classifier(members, votes, data.zone[rows], data.split.unit[rows], prior)
 
 
+def _lead(held: OutOfFold) -> int:
+    """The best member of those to which another gain does not look foreign, since the lead also detects novelty."""
+
+    def rank(prediction: Prediction) -> tuple[bool, float]:
+        usual, amplified = (prediction.uncertainty[held.case == case] for case in (Case.ORDINARY, Case.GAIN))
+        upset = bool(len(amplified)) and bool(np.median(amplified) > GAIN_TOLERANCE * np.median(usual))
+        return upset, float(held.importance @ np.sqrt(distance(prediction.estimate, held.true)))
+
+    return min(range(len(held.members)), key=lambda number: rank(held.predictions[number]))
+
+
 def _early_exit(lead: Prediction, combined: np.ndarray, held: OutOfFold) -> EarlyExit | None:
     """The widest limit within which held-out samples lose next to nothing, if there is one."""
     alone, together = distance(lead.estimate, held.true), distance(combined, held.true)
@@ -166,35 +178,3 @@ def _early_exit(lead: Prediction, combined: np.ndarray, held: OutOfFold) -> Earl
         if sure.sum() >= EARLY_EXIT_EVIDENCE and alone[sure].mean() <= EARLY_EXIT_LOSS * together[sure].mean():
             return EarlyExit(limit, ErrorScale.fit(EarlyExit.scores(lead[sure]), alone[sure], held.units))
     return None
-
-
-def _member_notes(
-    model: Model, kept: dict[Task, OutOfFold], fitted: Sequence[Fitted], data: Dataset
-) -> dict[str, dict[str, Any]]:
-    """For each site whose members met perturbations, how each one fared in each case."""
-    notes = {}
-    for task, held in kept.items():
-        if task.classifies or (held.case == Case.ORDINARY).all():
-            continue
-        weights = model.sites[task.environment].combiner.combine(held.predictions).weights
-        shares = dict(zip(held.members, held.importance @ weights / held.importance.sum(), strict=True))
-        rows = []
-        for each in (each for each in fitted if each.spec.task == task):
-            errors = distance(each.prediction.estimate, held.true)
-            by_case = {
-                f"{Case(case).name.lower()}_m": errors[held.case == case].mean() for case in np.unique(held.case)
-            }
-            figures = by_case | {"weight_share": shares.get(each, 0.0)}
-            rows.append(
-                {
-                    "member": each.spec.name,
-                    **{key: float(value) for key, value in figures.items()},
-                    "kept": each in shares,
-                }
-            )
-        why = (
-            "Each member's mean error on held-out samples: as they are, in a held-out region, with the antennas' "
-            "phases turned, at a surveyed place, at another gain, and with arrays lost, as far as those apply."
-        )
-        notes[f"Members: {task}"] = {"why": why, "rows": rows}
-    return notes

@@ -32,7 +32,7 @@ BEAM_REACH = 0.09
 MOST_UNEXPLAINED = 0.6
 """A physical model that leaves more of the channel's power unexplained does not describe this survey."""
 FEWEST_CHANNEL_VALUES, PROBING_WAVES = 8, 12
-WORTH_THE_LEVEL = 0.9
+WORTH_THE_LEVEL = 0.85
 """Families that a change of gain would spoil get a matcher only if they cut its error to this share."""
 LEAST_SHARE = 0.3
 """A member is dropped if in no case it gets this much of an equal share of the weight: each costs time to run."""
@@ -54,7 +54,7 @@ class ChannelFeatures:
         families = [
             Family("normalized envelope", Normalized(Envelope(legendre), arrays)),
             Family("envelope", Envelope(legendre), uses_level=True),
-            Family("slopes", slopes(work.settings, layout), uses_level=True),
+            Family("normalized slopes", Normalized(slopes(work.settings, layout), arrays)),
             Family("signal strength", RSS(), uses_level=True),
         ]
         if layout.is_complex and antennas > 1:
