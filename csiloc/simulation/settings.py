@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from csiloc.options import Options
-from csiloc.simulation.presets import PRESETS, SCAN_PRESETS, Campaign, Radio, ScanCampaign
+from csiloc.simulation.presets import PRESETS, SCAN_PRESETS, Campaign, Grid, Points, Radio, ScanCampaign
 
 MAX_SAMPLE_VALUES = 2**22
 
@@ -34,7 +34,7 @@ class Simulation(Options):
         known = self._changes(preset.radio) | self._changes(preset.track)
         given = self.model_dump(exclude={"preset", "seed", "track_seed"}, exclude_none=True)
         if unused := [name for name in given if name not in known]:
-            instead = "samples" if hasattr(preset.track, "samples") else "grid and sweeps"
+            instead = "grid and sweeps" if isinstance(preset.track, Grid | Points) else "samples"
             raise ValueError(f"The preset '{self.preset}' has no {' or '.join(unused)}; its size is set by {instead}")
         radio = preset.radio
         if (

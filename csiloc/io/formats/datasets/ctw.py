@@ -10,7 +10,7 @@ from csiloc.errors import CsilocError, listing
 from csiloc.io.channels.joining import concatenate
 from csiloc.io.channels.order import in_ascending_order
 from csiloc.io.files.source import Source
-from csiloc.io.formats import catalogue as registry
+from csiloc.io.formats.arrays import hdf5, matlab, numpy
 from csiloc.io.formats.arrays.axes import arrange, plain_axes
 from csiloc.io.formats.arrays.on_disk import FileArray
 from csiloc.io.formats.arrays.orientation import rows_first
@@ -21,7 +21,7 @@ from csiloc.survey import Survey
 
 CHANNELS, POSITIONS, SNR = "h_Estimated", "r_Position", "SNR"
 NAME = re.compile(rf"({CHANNELS}|{POSITIONS}|{SNR})(_CTW.*)", re.IGNORECASE)
-EDITIONS = {".h5": "hdf5", ".hdf5": "hdf5", ".npy": "numpy", ".npz": "numpy", ".mat": "matlab"}
+EDITIONS = {".h5": hdf5, ".hdf5": hdf5, ".npy": numpy, ".npz": numpy, ".mat": matlab}
 """The safe editions, the quickest to read first."""
 
 SUBCARRIERS = 924
@@ -105,7 +105,7 @@ def _read_set(file: Path, options: ReadOptions) -> Survey:
 
 
 def _open(file: Path, variable: str) -> FileArray:
-    found = registry.load(EDITIONS[file.suffix.lower()]).variables(file)
+    found = EDITIONS[file.suffix.lower()].variables(file)
     names = [name for name in found if name.lower().startswith(variable.lower())] or list(found)
     if len(names) != 1:
         raise CsilocError(f"{file} should hold one variable, {variable}. It has: {listing(list(found)) or 'none'}.")

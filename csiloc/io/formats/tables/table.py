@@ -44,7 +44,7 @@ def claims(path: Path) -> bool:
     has_levels = sum(is_named_level(name, options) for name in names) > 1 or _is_long(dict(enumerate(names)), options)
     if has_levels and "file" not in find_columns(names, options):
         return True
-    with suppress(*DAMAGE), open_batches(path, options, *_tests(path, options), []) as (sheet, batches):
+    with suppress(*DAMAGE), open_batches(path, options, *_recognizers(path, options), []) as (sheet, batches):
         labels = find_columns(sheet.header, options)
         header = _unlabelled(sheet.header, labels)
         if any(is_channel(name, options) for name in header.values()):
@@ -64,7 +64,7 @@ def read(path: Path, options: ReadOptions) -> Survey:
         stem = (options.csi_variable or options.rssi_variable or "").lower().partition(",")[0].strip("*")
         if path.suffix.lower() in SUFFIXES and stem not in text_head(path, SUFFIXES).lower():
             options = options.without_inherited()
-    with open_batches(path, options, *_tests(path, options), notes) as (sheet, batches):
+    with open_batches(path, options, *_recognizers(path, options), notes) as (sheet, batches):
         if (first := next(batches, None)) is None:
             raise CsilocError(f"{path} has no complete row. {' '.join(notes)}".strip())
         found = find_columns(sheet.header, options, path)
@@ -88,7 +88,7 @@ def _unlabelled(names: list[str], columns: Columns) -> dict[int, str]:
     return {place: name for place, name in enumerate(names) if place not in taken}
 
 
-def _tests(path: Path, options: ReadOptions) -> tuple[Callable[[list[str]], bool], Callable[[str], bool]]:
+def _recognizers(path: Path, options: ReadOptions) -> tuple[Callable[[list[str]], bool], Callable[[str], bool]]:
     """How to tell the header from the titles above it, and which columns of lists to spread."""
 
     def is_wanted(name: str) -> bool:
@@ -103,10 +103,12 @@ def _tests(path: Path, options: ReadOptions) -> tuple[Callable[[list[str]], bool
         if any(map(NUMBER.fullmatch, cells)) and not find_columns(cells, options).keys() >= set("xy"):
             return False
         lists = [cell for cell in cells if re.fullmatch(r"\w+", cell) and is_wanted(cell)]
-        if sum(map(bool, cells)) < 2:
+        measured = sum(is_channel(cell, options) or is_named_level(cell, options) for cell in cells)
+        if (width := sum(map(bool, cells))) < 2:
             return bool(lists)
+        # One such word in a pair is a remark, such as "Device,aa:bb:cc:00:00:01".
         return (
-            any(is_channel(cell, options) or is_named_level(cell, options) for cell in cells)
+            measured >= (1 if width > 2 else 2)
             or len(lists) > 1
             or len(find_columns(cells, options)) > 1
             or len(long_columns(dict(enumerate(cells)), options)) > 1

@@ -63,7 +63,10 @@ def test_small_metres_under_the_names_of_degrees_can_be_stated(table):
 
 
 def test_access_points_of_any_name_are_known_by_their_values(table):
-    survey = table("Walk 2\nroom,kitchen,Lin 5G,door2 (dBm),steps,yaw\nhall,-50,,-70,3,-90\nlab,-55,-80,-72,4,-45")
+    survey = table(
+        "Walk 2\nPhone,aa:00:00:00:00:01\nroom,kitchen,Lin 5G,door2 (dBm),steps,yaw\n"
+        "hall,-50,,-70,3,-90\nlab,-55,-80,-72,4,-45"
+    )
     assert survey.array_names.tolist() == ["kitchen", "Lin 5G", "door2"] and survey.zone.tolist() == ["hall", "lab"]
     assert table("kitchen,door\n-50,-60").rssi.tolist() == [[-50, -60]]
     assert table("q_a,q_b,n\n50,60,1", rssi_variable="q_*").rssi.tolist() == [[50, 60]]
