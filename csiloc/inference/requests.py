@@ -72,18 +72,17 @@ def _numbers(name: str, values: Any) -> np.ndarray:
     try:
         if isinstance(values, list | tuple):
             # Left to choose the type, NumPy would make every cell as wide as one long text among them.
-            return np.asarray(values, complex if _is_complex(values) else float)
+            return np.asarray(values, complex if any(map(_starts_complex, values)) else float)
         array = np.asarray(values)
         return array if array.dtype.kind in "fc" else array.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise CsilocError(f"{name} must be a regular array of numbers: {str(error)[:MAX_NAME_LENGTH]}") from None
 
 
-def _is_complex(values: Any) -> bool:
-    """By the first value, which may lie in nested lists or in an array."""
+def _starts_complex(values: Any) -> bool:
     while isinstance(values, list | tuple) and values:
         values = values[0]
-    return bool(np.iscomplexobj(values))
+    return isinstance(values, complex) or (isinstance(values, np.ndarray | np.generic) and values.dtype.kind == "c")
 
 
 def _names(values: Any, layout: Layout) -> list[str]:

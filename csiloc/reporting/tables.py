@@ -49,6 +49,15 @@ def _cells(values: np.ndarray) -> list[Any]:
     return list(cells)
 
 
+def records(columns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """A table's rows as plain values. JSON has no NaN, so that is None."""
+    cells = (
+        (np.where(np.isfinite(values), values, None) if values.dtype.kind == "f" else values).tolist()  # type: ignore[call-overload]
+        for values in columns.values()
+    )
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
 def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value

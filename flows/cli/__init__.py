@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+from collections.abc import Callable, Iterable
 from importlib import import_module
 
 from csiloc.errors import CsilocError
@@ -16,6 +17,9 @@ COMMANDS = {
     "train": "Train, score and register a model",
     "assemble": "Build an ensemble from registered members, with no retraining",
     "predict": "Locate each sample",
+    "track": "Follow moving devices, in a recording or live",
+    "serve": "Answer requests over HTTP, and show the devices on a live map",
+    "export": "Write a model as a package that pip installs on a small machine",
     "evaluate": "Measure a model's error on a labelled survey",
     "study": "Run one of the papers' experiments",
     "results": "Show the errors of the pipeline's models",
@@ -30,9 +34,16 @@ def parser_for(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="csiloc", description="Turn a survey of radio channel measurements into an indoor localizer."
     )
+    return with_commands(parser, COMMANDS, chosen)
+
+
+def with_commands(
+    parser: argparse.ArgumentParser, names: Iterable[str], chosen: str | None, **defaults: str
+) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
+    for name in names:
+        command = commands.add_parser(name, help=COMMANDS[name], description=f"{COMMANDS[name]}.", allow_abbrev=False)
+        command.set_defaults(**defaults)
         if name == chosen:
             module = import_module(f"csiloc_flows.cli.commands.{name}")
             module.configure(command)
@@ -40,7 +51,9 @@ def parser_for(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def main(words: list[str] | None = None) -> int:
+def main(
+    words: list[str] | None = None, parser_for: Callable[[str | None], argparse.ArgumentParser] = parser_for
+) -> int:
     words = sys.argv[1:] if words is None else words
     # MLflow logs a traceback for each failure that it also raises.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="A model's folder, or a URI such as models:/NAME@champion.")
+    """An export's command has its model already."""
+    if parser.get_default("model") is None:
+        parser.add_argument("model", metavar="MODEL", help="A model's folder, or a URI such as models:/NAME@champion.")
 
 
 def add_out(parser: ArgumentParser) -> None:

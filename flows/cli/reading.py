@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 def add_data(parser: ArgumentParser, optional: bool = False) -> None:
     """DATA, and a flag for each of `ReadOptions`."""
     parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help="A survey's file, folder or zip.")
-    group = parser.add_argument_group("reading DATA")
+    add_read_flags(parser)
+
+
+def add_read_flags(parser: ArgumentParser, title: str = "reading DATA") -> None:
+    group = parser.add_argument_group(title)
     for name, field in ReadOptions.model_fields.items():
         kind: dict[str, Any] = {"metavar": _choices(field.annotation)}
         if field.annotation in (bool, bool | None):
@@ -41,5 +45,9 @@ def read_data(arguments: Namespace, like: "Localizer | None" = None) -> "Survey"
 
     survey = read(arguments.data, like=like, **read_flags(arguments))
     for note in survey.notes if like else ():
-        print(printable(note), file=sys.stderr)
+        notify(note)
     return survey
+
+
+def notify(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)

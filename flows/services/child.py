@@ -60,7 +60,8 @@ def _serve(make: Callable[[], Any], descriptor: int) -> None:
 
     collect_rarely()
     listener = socket.socket(fileno=descriptor)
-    application = same_origin_only(make(), listener.getsockname()[1])
+    hosts = {f"{name}:{listener.getsockname()[1]}".encode() for name in ("127.0.0.1", "localhost")}
+    application = same_origin_only(make(), hosts)
     config = uvicorn.Config(application, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 

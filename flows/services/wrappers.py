@@ -1,21 +1,21 @@
 """ASGI wrappers around the two servers."""
 
+from collections.abc import Container
 from typing import Any
 
 BUSY, BUSY_PAUSES = 503, (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
-def same_origin_only(application: Any, port: int) -> Any:
+def same_origin_only(application: Any, hosts: Container[bytes]) -> Any:
     """Refuse what a page from another origin sends. CORS alone would hide the answer, but still act on the request."""
-    hosts = {f"{name}:{port}".encode() for name in ("127.0.0.1", "localhost")}
-    origins = {b"http://" + host for host in hosts}
 
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         from starlette.responses import PlainTextResponse
 
         headers = dict(scope.get("headers", ()))
         # A page that has pointed its own name at this address gives that name as the host.
-        allowed = headers.get(b"host") in hosts and headers.get(b"origin") in {None, *origins}
+        host = headers.get(b"host", b"")
+        allowed = host in hosts and headers.get(b"origin") in (None, b"http://" + host, b"https://" + host)
         # A link from the other UI is a navigation. An image or a script carries no origin, and is not one.
         allowed &= headers.get(b"sec-fetch-site", b"none") in (b"none", b"same-origin") or (
             headers.get(b"sec-fetch-dest") == b"document"

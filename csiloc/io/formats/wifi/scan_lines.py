@@ -113,7 +113,7 @@ class ScanParser:
         if not isinstance(values.get("rssi"), dict):
             raise CsilocError("without an object `rssi`")
         levels = {access_point(_name(name)): _number(level, "rssi") for name, level in values["rssi"].items()}
-        time = _seconds(values.get("time"))
+        time = seconds(values.get("time"))
         return {
             # Tools write 0, 100 or null for an access point that they did not hear.
             "rssi": {name: level for name, level in levels.items() if WEAKEST <= level < 0 and level != self._unheard},
@@ -137,7 +137,7 @@ def _number(value: Any, key: str) -> float:
         raise CsilocError(f"in which `{key}` is not a number") from None
 
 
-def _seconds(value: Any) -> float:
+def seconds(value: Any) -> float:
     if not (isinstance(value, str) and ":" in value):
         return _number(value, "time")
     try:

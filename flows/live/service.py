@@ -1,0 +1,94 @@
+"""What the server does, apart from HTTP: it answers requests, follows sources, and changes its model."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from csiloc.errors import CsilocError
+from csiloc.inference.bursts import source_columns
+from csiloc.inference.model import Model
+from csiloc.inference.tracking.tracker import Devices
+from csiloc.reporting.tables import records
+from csiloc.survey import Survey
+from csiloc_flows.live.board import Board
+from csiloc_flows.live.bodies import survey_of
+from csiloc_flows.live.floor import Plan, floor_of
+
+SHOWN_NOTICES = 5
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One model, and all that depends on it. A request keeps the edition that it began with."""
+
+    name: str
+    model: Model
+    devices: Devices
+    floor: dict[str, Any]
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return self.model.layout.shape, self.model.layout.array_names
+
+
+class Service:
+    def __init__(
+        self,
+        model: Model,
+        name: str,
+        plans: Sequence[Plan] = (),
+        max_speed: float | None = None,
+        report: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.plans, self._max_speed, self._report = plans, max_speed, report
+        self.board, self._tracking = Board(), Lock()
+        self.notices: deque[str] = deque(maxlen=SHOWN_NOTICES)
+        self.take_up(model, name)
+
+    def take_up(self, model: Model, name: str) -> None:
+        floor = floor_of(model, self.plans) | {"model": name, "edition": token_hex(8)}
+        self.edition = Edition(name, model, Devices(model, self._max_speed), floor)
+
+    def report(self, message: str) -> None:
+        self.notices.append(message)
+        self._report(message)
+
+    def answer(self, body: bytes, stated: dict[str, Any], per: str) -> dict[str, Any]:
+        edition = self.edition
+        survey = survey_of(body, stated, edition.model)
+        if survey.group is not None:
+            if per != "sample":
+                raise CsilocError("A device is tracked sample by sample. Leave out `per` or `device`.")
+            with self._tracking:
+                self.board.check_room(survey.group[0])
+                table = self._track(edition, survey)
+            table["device"] = table.pop("group")
+        elif per == "sample":
+            table = edition.model.predict(survey)
+        else:
+            table = edition.model.predict(replace(survey, burst=np.zeros(len(survey), int)), "burst")
+        return {"model": edition.name, "predictions": records(table)}
+
+    def feed(self, open_sources: Callable[[Model], Generator[Survey, None, None]]) -> None:
+        """Track what the sources give until they end. A model that takes other arrays has them opened anew."""
+        while True:
+            opened = self.edition
+            with closing(open_sources(opened.model)) as surveys:
+                for survey in surveys:
+                    if (edition := self.edition).arrays != opened.arrays:
+                        break
+                    with self._tracking:
+                        self._track(edition, survey)
+                else:
+                    return
+
+    def _track(self, edition: Edition, survey: Survey) -> dict[str, np.ndarray]:
+        table = edition.devices.track(survey) | source_columns(survey)
+        self.board.post(table, survey.position)
+        return table
