@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from csiloc.inference.posterior import Posterior
 LEAST_VOTE = 1e-3
 """Added to each class's vote, so that no class is ever impossible."""
 VOTING_CANDIDATES = 16
+MOST_PAIRS = 2**17
+"""Up to this many, measuring every distance takes far less time than importing a tree does."""
 
 
 @dataclass(eq=False)
@@ -49,11 +53,22 @@ class ZoneMap:
 
     @cached_property
     def _tree(self) -> Any:
-        from scipy.spatial import KDTree
+        """None in an export, which does without SciPy."""
+        return import_module("scipy.spatial").KDTree(self.places) if find_spec("scipy") else None
 
-        return KDTree(self.places)
+    @cached_property
+    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
+        places = self.places - self.places[0]
+        return places.T.copy(), np.vecdot(places, places) / 2
+
+    def _nearest(self, points: np.ndarray) -> np.ndarray:
+        if (pairs := points[..., 0].size * len(self.places)) > MOST_PAIRS and self._tree:
+            return np.asarray(self._tree.query(points)[1])
+        places, halved_squares = self._centred
+        parts = np.array_split(points - self.places[0], min(1 + pairs // MOST_PAIRS, len(points)))
+        return np.concatenate([(halved_squares - part @ places).argmin(-1) for part in parts])
 
     def votes(self, posterior: Posterior) -> np.ndarray:
         """Each candidate position votes for the zone of the nearest surveyed place."""
         likeliest = posterior.top(VOTING_CANDIDATES)
-        return np.asarray((likeliest.weights[:, None] @ self.shares[self._tree.query(likeliest.points)[1]])[:, 0])
+        return np.asarray((likeliest.weights[:, None] @ self.shares[self._nearest(likeliest.points)])[:, 0])

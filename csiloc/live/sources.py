@@ -21,6 +21,8 @@ from csiloc.io.streams.replay import paced, pieces, timed
 from csiloc.io.streams.sources import Source
 from csiloc.survey import Survey
 
+CHECKED_SAMPLES = 100
+
 Table = dict[str, np.ndarray]
 
 
@@ -52,7 +54,10 @@ class Sources:
         """Whatever has arrived since the last, with a time and a group. `replay` plays files at their own speed."""
         stop = stop or Event()
         if self.is_recording:
-            recording = pieces(timed(self.whole(model)))
+            survey = timed(self.whole(model))
+            if np.isin(survey.select(slice(CHECKED_SAMPLES)).ids, model.seen).mean() > 0.5:
+                self.report("The model learned from this recording, so a new walk will be tracked less exactly.")
+            recording = pieces(survey)
             yield from map(_with_group, paced(recording, stop) if replay else recording)
             return
         names, shape = model.layout.array_names, model.layout.shape

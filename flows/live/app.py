@@ -86,7 +86,8 @@ PREDICT: dict[str, Any] = {
         },
         403: {"description": "The request came from another web origin, or named another host."},
         413: {"description": TOO_LARGE},
-        429: {"description": f"{MAX_DEVICES} other devices were heard in the last {FORGET_SECONDS // 60} minutes."},
+        422: {"description": "A query parameter has a value that is not allowed."},
+        429: {"description": f"{MAX_DEVICES:,} other devices were heard in the last {FORGET_SECONDS // 60} minutes."},
     },
 }
 
@@ -118,7 +119,7 @@ def application(service: Service) -> FastAPI:
 
     @app.get("/devices", summary="Each device's latest position and its trail")
     async def devices(
-        since: Annotated[int, Query(description="An earlier answer's `change`. Devices that rested come by name.")] = 0,
+        since: Annotated[int, Query(description="An earlier answer's `change`, to get only what is new.")] = 0,
     ) -> Response:
         state = {"edition": service.edition.floor["edition"], "notices": list(service.notices)}
         return JSONResponse(state | service.board.since(since))

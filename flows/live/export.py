@@ -25,6 +25,8 @@ from csiloc.registry import code
 MARKER = "pyproject.toml"
 NEEDED = ("numpy", "pydantic", "pyserial", "safetensors", "threadpoolctl", "tqdm", "xxhash")
 NEEDED_TO_SERVE = ("fastapi", "uvicorn")
+NEEDED_BY_PART = {"fcf": "scipy"}
+CANDIDATE_PARTS = ("custom-estimator", "custom-feature")
 NEEDED_BY_CANDIDATES = ("scikit-learn", "skops")
 """At the very versions that stored the candidate, since scikit-learn reads no other version's estimators."""
 TAKEN_NAMES = {*NEEDED, *NEEDED_TO_SERVE, "csiloc", "csiloc_flows", "pip", "python", "scipy", "serial", "sklearn"}
@@ -36,13 +38,16 @@ def export(model: Model, folder: Path, name: str) -> list[str]:
         raise CsilocError(f"The name {name!r} cannot be imported. Use lower-case letters, digits and underscores.")
     if keyword.iskeyword(name) or name in TAKEN_NAMES or name in sys.stdlib_module_names:
         raise CsilocError(f"The name {name!r} means something else in Python. Choose another.")
-    candidates = [code.candidate_code(path) for path in sorted(set(_candidates(encode(model))))]
-    added = {each for _, needed in candidates for each in (*needed, *code.pinned(NEEDED_BY_CANDIDATES))}
+    parts = list(_parts(encode(model)))
+    paths = {part["fields"]["path"] for part in parts if part["part"] in CANDIDATE_PARTS}
+    candidates = [code.candidate_code(path) for path in sorted(paths)]
+    needed = [*NEEDED, *{NEEDED_BY_PART[part["part"]] for part in parts if part["part"] in NEEDED_BY_PART}]
+    added = {each for _, own in candidates for each in (*own, *code.pinned(NEEDED_BY_CANDIDATES))}
     values = _described(model) | {
         "name": name,
         "distribution": name.replace("_", "-"),
         "python": metadata.metadata("csiloc")["Requires-Python"],
-        "dependencies": json.dumps(_ranges(NEEDED) + sorted(added)),
+        "dependencies": json.dumps(_ranges(needed) + sorted(added)),
         "serve": json.dumps(_ranges(NEEDED_TO_SERVE)),
     }
     with replacing(folder, MARKER) as draft:
@@ -62,14 +67,14 @@ def export(model: Model, folder: Path, name: str) -> list[str]:
     return sorted(added)
 
 
-def _candidates(node: Any) -> Iterator[str]:
-    """The import paths of the user's own classes in a stored tree."""
+def _parts(node: Any) -> Iterator[dict[str, Any]]:
+    """Every part of a stored tree."""
     if isinstance(node, dict):
-        if node.get("part") in ("custom-estimator", "custom-feature"):
-            yield node["fields"]["path"]
+        if node.keys() == {"part", "fields"}:
+            yield node
         node = list(node.values())
     for child in node if isinstance(node, list) else ():
-        yield from _candidates(child)
+        yield from _parts(child)
 
 
 def _ranges(names: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """What the server does, apart from HTTP: it answers requests, follows sources, and changes its model."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from secrets import token_hex
@@ -21,6 +21,8 @@ from csiloc_flows.live.bodies import survey_of
 from csiloc_flows.live.floor import Plan, floor_of
 
 SHOWN_NOTICES = 5
+
+Opener = Callable[[Model], Generator[Survey, None, None]]
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,28 @@ class Service:
             table = edition.model.predict(replace(survey, burst=np.zeros(len(survey), int)), "burst")
         return {"model": edition.name, "predictions": records(table)}
 
-    def feed(self, open_sources: Callable[[Model], Generator[Survey, None, None]]) -> None:
-        """Track what the sources give until they end. A model that takes other arrays has them opened anew."""
+    def feed(self, open_sources: Opener) -> None:
+        """Track what the sources give until they end. Only one that never worked is a reason to stop serving."""
+        has_worked = False
+        try:
+            for edition, survey in self._arrivals(open_sources):
+                with self._tracking:
+                    self._track(edition, survey)
+                has_worked = True
+        except (CsilocError, OSError) as error:
+            if not has_worked:
+                raise
+            self.report(str(error))
+
+    def _arrivals(self, open_sources: Opener) -> Iterator[tuple[Edition, Survey]]:
+        """A model that takes other arrays has the sources opened anew."""
         while True:
             opened = self.edition
             with closing(open_sources(opened.model)) as surveys:
                 for survey in surveys:
                     if (edition := self.edition).arrays != opened.arrays:
                         break
-                    with self._tracking:
-                        self._track(edition, survey)
+                    yield edition, survey
                 else:
                     return
 

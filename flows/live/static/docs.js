@@ -1,8 +1,10 @@
 // Shows the server's OpenAPI description.
 import { byId, fetched, html } from "./elements.js";
 
+const withCode = (text) => text.split("`").map((part, number) => (number % 2 ? html("code", {}, part) : part));
+
 function table(title, rows) {
-  const row = ([name, text]) => html("tr", {}, html("th", {}, html("code", {}, name)), html("td", {}, text));
+  const row = ([name, text]) => html("tr", {}, html("th", {}, html("code", {}, name)), html("td", {}, ...withCode(text)));
   return rows.length ? [html("h3", {}, title), html("table", {}, ...rows.map(row))] : [];
 }
 

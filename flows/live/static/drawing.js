@@ -64,11 +64,12 @@ function grid(view) {
 export function floorDrawing(view, site, plan, zone, zones) {
   const layers = site.layers.filter((layer) => !site.stacked || zone === null || layer.zone === zone);
   const count = layers.reduce((sum, layer) => sum + layer.places.length, 0);
+  const width = Math.min(Math.max(0.16 * Math.sqrt((view.size[0] * view.size[1]) / count), 2.5), 7);
   const places = layers.map((layer) => {
     const tint = layer.zone === null || site.stacked ? "" : `tinted colour${zones.indexOf(layer.zone) % COLOURS}`;
     const d = layer.places.map((place) => `M${view.point(place).map((at) => at.toFixed(1))}h0`).join("");
     const faint = zone !== null && layer.zone !== zone ? "faint" : "";
-    return svg("path", { class: `places ${tint} ${faint}`, d, "stroke-width": count > 400 ? 3.5 : 7 });
+    return svg("path", { class: `places ${tint} ${faint}`, d, "stroke-width": width });
   });
   const names = layers.filter((layer) => layer.zone !== null && !site.stacked).map((layer) => {
     const middle = [0, 1].map((axis) => layer.places.reduce((sum, place) => sum + place[axis], 0) / layer.places.length);

@@ -26,7 +26,8 @@ function take(state) {
   for (const news of state.devices) {
     const device = known.get(news.name) ?? { colour: arrivals++ % COLOURS, trail: [] };
     Object.assign(device, news, { trail: [...device.trail, ...(news.trail ?? [])].slice(-state.trail_points) });
-    Object.assign(device, { title: news.name || "Device", isSilent: news.silent_seconds > SILENT_SECONDS });
+    const title = /^\d*$/.test(news.name) ? `Device ${news.name}`.trim() : news.name;
+    Object.assign(device, { title, isSilent: news.silent_seconds > SILENT_SECONDS });
     if (device.latest) devices.set(news.name, device);
   }
   for (const [name, device] of known) if (!devices.has(name)) device.row?.remove();
