@@ -15,6 +15,7 @@ class Part(NamedTuple):
 
 
 _NETWORK = "arrays width steps reach seed centre scale front weights"
+_RECOGNIZER = "arrays classes places hearing scaler fingerprints counts"
 _SCHEDULE = "layers width learning_rate epochs batch_sizes seed"
 
 PARTS = {
@@ -58,6 +59,13 @@ PARTS = {
     "normalized": Part("features.legendre:Normalized", "source arrays"),
     "delay-profile": Part("features.delays:Profile", "grid delays"),
     "coherent": Part("features.delays:Coherent", "grid slope"),
+    "bands": Part("features.bands:Bands", "bands each_antenna"),
+    "antenna-levels": Part("features.bands:AntennaLevels", "logged"),
+    "selectivity": Part("features.bands:Selectivity", ""),
+    "pair-products": Part("features.pairs:Products", "arrays antennas bands"),
+    "pair-coherence": Part("features.pairs:Coherence", "source orders"),
+    "neighbour-phases": Part("features.pairs:NeighbourPhases", "source order"),
+    "phase-curves": Part("features.pairs:PhaseCurves", "source"),
     "first-antennas": Part("features.antennas:FirstAntennas", "feature arrays antennas augmented"),
     "real-imaginary": Part("features.antennas:RealImaginary", ""),
     "custom-feature": Part("estimators.custom:CustomFeature", "path params"),
@@ -75,6 +83,10 @@ PARTS = {
         "estimators.kernel_ridge:KernelRidge",
         "components most_centres=centres classes projection centres=centres_ mean sharpness loadings",
     ),
+    "block-scaler": Part("estimators.places.base:Scaler", "means gains"),
+    "nearest-places": Part("estimators.places.recognition:NearestPlaces", f"{_RECOGNIZER} power"),
+    "kernel-classifier": Part("estimators.places.recognition:KernelClassifier", f"{_RECOGNIZER} loadings"),
+    "trend-map": Part("estimators.places.trend_map:TrendMap", "arrays classes places hearing centres whiteners maps"),
     "forest": Part(
         "estimators.forest:Forest",
         "trees tried bag repeats most_rows classes seed roots splits thresholds children labels targets bounds",

@@ -23,8 +23,8 @@ def auto(work: Workspace) -> list[Stage]:
             stages.append(scans.stage(work, task))
         else:
             physical = {} if task.classifies else dense.physical_members(work, task, families)
-            if physical or task == ENVIRONMENT or data.places(task) > FEW_PLACES:
+            if task == ENVIRONMENT or data.places(task) > FEW_PLACES:
                 stages.append(dense.stage(work, task, families, physical))
             else:
-                stages.append(coarse.stage(work, task, families))
+                stages.append(coarse.stage(work, task, families, physical))
     return stages
