@@ -25,6 +25,8 @@ FEWEST_UNITS = 5
 FOLD_DEPENDENCE = 1.25
 """Widens an interval from cross-validation. Each unit also trains the other folds' models, so their errors are
 correlated, and the plain interval is too narrow (Bates, Hastie and Tibshirani, 2024)."""
+LEVEL = 0.02
+"""Two methods whose losses differ by less than this share are level, however steady the difference."""
 
 
 def summarize(errors: np.ndarray) -> dict[str, float]:
@@ -54,7 +56,7 @@ def intervals(errors: np.ndarray, unit: np.ndarray, cross_validated: bool = Fals
 
 
 def clearly_lower(losses: np.ndarray, others: np.ndarray, unit: np.ndarray, by_default: bool = False) -> bool:
-    """Whether `losses` are lower on average, by a one-sided paired t-test at 5% over units.
+    """Whether `losses` are lower on average by more than `LEVEL`, and by a paired t-test over units at 5%.
 
     With `by_default`, a mean that is under half the other is enough, however few the units.
     """
@@ -64,9 +66,9 @@ def clearly_lower(losses: np.ndarray, others: np.ndarray, unit: np.ndarray, by_d
     if by_default and losses.mean() < others.mean() / 2:
         return True
     gains = means(others - losses, np.unique(unit, return_inverse=True)[1])
-    if len(gains) < 2 or losses.mean() >= others.mean():
+    if len(gains) < 2 or losses.mean() >= (1 - LEVEL) * others.mean():
         return False
-    return bool(gains.mean() > stdtrit(len(gains) - 1, 0.95) * gains.std(ddof=1) / np.sqrt(len(gains)))
+    return bool(gains.mean() > stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 @dataclass(eq=False)
