@@ -5,7 +5,7 @@ members were selected, combined and calibrated on the other parts.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ def combine(stages: Sequence[Stage], fitted: Sequence[Fitted], data: Dataset, de
 
 def alone(fitted: Fitted, data: Dataset) -> Model:
     """One member as a model of its own. It locates as if every sample were in its environment, or only classifies."""
+    fitted = replace(fitted, spec=replace(fitted.spec, chosen_by=()))
     stage = mixed_stage(fitted.spec.task, [fitted.spec], Settings())
     return combine([stage], [fitted], data, detect_novelty=False).model
 

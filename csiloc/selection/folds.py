@@ -16,6 +16,7 @@ REGION_SHARES = (0.05, 0.03, 0.015, 0.01)
 """The share of the samples in each held-out region: several sizes, and together about a tenth."""
 FEWEST_PLACES_FOR_REGIONS = 200
 """In a coarser survey, a held-out place already is a held-out region."""
+REGION_FOLDS = 2
 REVISIT_SHARE = 0.06
 PERTURBED_SHARE = 0.25
 """Of the held-out samples, predicted again under each perturbation."""
@@ -99,17 +100,25 @@ class CrossValidation:
         fold = data.split.fold[rows]
         held = [fold == number for number in np.unique(fold)[: self.folds]]
         held = held or [np.isin(rows, data.validation_rows(task))]
-        return [self._fold(data, task, rows, out, np.random.default_rng(number)) for number, out in enumerate(held)]
+        has_regions = self.perturbed and not task.classifies and data.places(task) > FEWEST_PLACES_FOR_REGIONS
+        # Where every sample must be scored as it is, regions get folds of their own. Otherwise they cost no fit.
+        apart = has_regions and data.split.cross_validated
+        cuts = [(out, has_regions and not apart) for out in held] + [
+            (np.zeros(len(rows), bool), True)
+        ] * REGION_FOLDS * apart
+        return [self._fold(data, task, rows, *cut, np.random.default_rng(number)) for number, cut in enumerate(cuts)]
 
-    def _fold(self, data: Dataset, task: Task, rows: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> Fold:
+    def _fold(
+        self, data: Dataset, task: Task, rows: np.ndarray, out: np.ndarray, cut_regions: bool, rng: np.random.Generator
+    ) -> Fold:
         nothing = np.zeros(len(rows), bool)
         masks = dict.fromkeys(Case, nothing) | {Case.ORDINARY: out}
         train = ~out
         if (fewer := train & (data.split.fold[rows] != self.without)).any():
             train = fewer
         if self.perturbed:
-            if not task.classifies and data.places(task) > FEWEST_PLACES_FOR_REGIONS:
-                region = _regions(data.targets(task, rows), out if data.split.cross_validated else nothing, rng)
+            if cut_regions:
+                region = _regions(data.targets(task, rows), rng)
                 # Regions must leave something to train on, and ordinary samples of every part.
                 part = data.split.part[rows]
                 if set(part[out & ~region]) == set(part[out]) and (out | region).mean() <= 0.5:
@@ -130,13 +139,13 @@ class CrossValidation:
         return Fold(rows[train], np.concatenate(held), cases)
 
 
-def _regions(position: np.ndarray, spared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Discs around surveyed points. None holds a `spared` sample, since those must all be scored as ordinary."""
+def _regions(position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Discs around surveyed points."""
     region = np.zeros(len(position), bool)
     for share in REGION_SHARES:
         gaps = distance(position[:, :2], position[rng.choice(np.flatnonzero(~region)), :2])
         region |= gaps < np.quantile(gaps, share)
-    return np.asarray(region & ~spared)
+    return region
 
 
 def _spare_repeats(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:

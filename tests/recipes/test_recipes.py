@@ -5,7 +5,7 @@ import pytest
 
 from csiloc import CsilocError, Localizer
 from csiloc.inference.model import positions
-from csiloc.recipes.assembly import combine
+from csiloc.recipes.assembly import alone, combine
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.stage import Workspace
 from csiloc.recipes.training import RECIPES as RECIPE_STAGES
@@ -54,6 +54,7 @@ def test_a_held_out_part_chooses_nothing_about_its_own_answer(recipe, tiny):
     position, spoiled = data.position.copy(), (data.split.part == 1) & inner
     position[spoiled] = position[spoiled][::-1]
     first, second = (combine(stages, fitted, each) for each in (data, replace(data, position=position)))
+    assert len(first.rows) == len(tiny) and all(alone(member, data).sites for member in fitted)
     own = data.split.part[first.rows] == 1
     np.testing.assert_array_equal(first.posterior.estimate[own], second.posterior.estimate[own])
     np.testing.assert_array_equal(first.posterior.scale[own], second.posterior.scale[own])
