@@ -101,6 +101,12 @@ PARTS = {
     "multipath": Part(
         "estimators.physical.multipath:MultipathModel", "frequency waves centre gain unexplained whitening index places"
     ),
+    "reception": Part("estimators.scans.readings:Reception", "columns sensitivity"),
+    "radio-map": Part("estimators.scans.radio_map:RadioMap", "seed reception points level chance variance"),
+    "scan-knn": Part(
+        "estimators.scans.matcher:ScanMatcher", "examples classes seed reception scans targets reach weights"
+    ),
+    "scan-mlp": Part("estimators.scans.network:ScanNetwork", "width steps classes seed reception centre scale weights"),
     "custom-estimator": Part("estimators.custom:CustomEstimator", "path params seed projection archive neighbours"),
     "cnn": Part("studies.learners.cnn:CNN", f"antennas {_SCHEDULE} gain centre scale filters weights"),
     "decision-tree": Part(

@@ -1,17 +1,32 @@
-"""`auto` on signal strength alone."""
+"""`auto` on signal strength alone: three members that err in different ways, averaged."""
 
-from csiloc.estimators.kernel_ridge import KernelRidge
-from csiloc.estimators.neighbours.knn import NearestNeighbours
+import numpy as np
+
+from csiloc.estimators.scans.matcher import ScanMatcher
+from csiloc.estimators.scans.network import ScanNetwork
+from csiloc.estimators.scans.radio_map import RadioMap
 from csiloc.features.levels import Levels
-from csiloc.recipes.auto.common import Members, own_members, pool, specs
+from csiloc.recipes.auto.common import Members, budget, own_members, pool, specs
 from csiloc.recipes.stage import Stage, Workspace
-from csiloc.selection.dataset import Task
+from csiloc.selection.dataset import ZONE, Task
+
+STEPS_PER_EPOCH = 100
+"""The network's steps for each of the effort's epochs, on a survey of `LARGE_SURVEY` places or more."""
+LARGE_SURVEY = 400
+EXAMPLES_PER_PLACE, EXAMPLES = 10, (500, 2500)
+"""What the matcher learns from, and the range of it."""
 
 
 def stage(work: Workspace, task: Task) -> Stage:
-    levels = (Levels(),)
+    data, levels, seed, places = work.data, (Levels(),), work.settings.seed, work.data.places(task)
+    classes = len(data.zones if task == ZONE else data.environments) if task.classifies else 0
+    # Classes are learned in a fraction of the steps that positions take.
+    share = min(np.sqrt(places / LARGE_SURVEY), 1) / (3 if classes else 1)
+    steps = max(int(share * STEPS_PER_EPOCH * budget(work).epochs), 2 * STEPS_PER_EPOCH)
     members: Members = {
-        "knn levels": (levels, NearestNeighbours(8)),
-        "kernel levels": (levels, KernelRidge(classes=task.classifies)),
+        "knn levels": (levels, ScanMatcher(int(np.clip(EXAMPLES_PER_PLACE * places, *EXAMPLES)), classes, seed)),
+        "mlp levels": (levels, ScanNetwork(3 * budget(work).width // 4, steps, bool(classes), seed)),
     }
-    return Stage(task, specs(work, task, members | own_members(work, levels)), combine=pool)
+    if not classes:
+        members["radio map"] = levels, RadioMap(seed)
+    return Stage(task, specs(work, task, members | own_members(work, levels), budget(work).folds), combine=pool)
