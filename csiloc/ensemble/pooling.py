@@ -17,6 +17,7 @@ EVIDENCE_LIMIT, LEAST_SCALE = 4.0, 0.1
 """Evidence counts up to so many standard deviations, and a change by a tenth is never more than one."""
 GRAIN = 0.05
 """As a share of the best member's expected error. A spread finer than this means nothing."""
+SOFT_STEPS = 3
 MOST_ROWS, DRAWS, ITERATIONS = 3000, 4, 30
 
 
@@ -99,13 +100,30 @@ class Pool(Combiner):
         design[..., :2] = ((evidence - self.centre) / self.scale).clip(-EVIDENCE_LIMIT, EVIDENCE_LIMIT)
         return design
 
+    def _estimate(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return geometric_median(points, weights)
+
     def combine(self, predictions: Sequence[Prediction]) -> Combined:
         design = self._design(_evidence(predictions, self.grain))
         shares = _shares(design, self.slopes)
         points = np.concatenate([each.points for each in predictions], 1)
         weights = np.hstack([each.weights * shares[:, [number]] for number, each in enumerate(predictions)])
-        estimate = geometric_median(points, weights)
+        estimate = self._estimate(points, weights)
         gaps = distance(points, estimate[:, None])
         # The mean square is the more sensitive to a far place that is unlikely, as the radius must be.
         spreads = np.column_stack([np.vecdot(gaps, weights), np.sqrt(np.vecdot(gaps * gaps, weights))])
         return Combined(estimate, shares, np.column_stack([np.log(spreads + self.grain), design[..., 0].mean(1)]))
+
+
+class SoftPool(Pool):
+    """Its estimate is the mean of candidates within the usual error of each other, and the median of those further.
+
+    Levels change smoothly, so a scan that resembles several neighbouring places was taken between them.
+    """
+
+    def _estimate(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        estimate = weights[:, None] @ points
+        for _ in range(SOFT_STEPS):
+            pull = weights / np.hypot(distance(points, estimate), self.grain / GRAIN)
+            estimate = (pull / pull.sum(1, keepdims=True))[:, None] @ points
+        return np.asarray(estimate[:, 0])

@@ -43,6 +43,7 @@ PARTS = {
     "mixing-rule": Part("ensemble.mixing:Mixer", "rule errors power"),
     "stacking": Part("ensemble.stacking:Stacker", "grain centre scale slopes bias"),
     "pooling": Part("ensemble.pooling:Pool", "grain centre scale slopes"),
+    "soft-pooling": Part("ensemble.pooling:SoftPool", "grain centre scale slopes"),
     "error-scale": Part("uncertainty.conformal:ErrorScale", "centre slopes offset"),
     "novelty-detector": Part("uncertainty.novelty:NoveltyDetector", "features subspaces limits"),
     "subspace": Part("uncertainty.novelty:Subspace", "projection axes precision"),

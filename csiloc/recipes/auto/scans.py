@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from csiloc.ensemble.pooling import Pool, SoftPool
 from csiloc.estimators.scans.matcher import ScanMatcher
 from csiloc.estimators.scans.network import ScanNetwork
 from csiloc.estimators.scans.radio_map import RadioMap
 from csiloc.features.levels import Levels
-from csiloc.recipes.auto.common import Members, budget, own_members, pool, specs
-from csiloc.recipes.stage import Stage, Workspace
+from csiloc.recipes.auto.common import Members, budget, own_members, specs
+from csiloc.recipes.stage import OutOfFold, Stage, Workspace
 from csiloc.selection.dataset import ZONE, Task
 
 STEPS_PER_EPOCH = 100
@@ -29,4 +30,8 @@ def stage(work: Workspace, task: Task) -> Stage:
     }
     if not classes:
         members["radio map"] = levels, RadioMap(seed)
-    return Stage(task, specs(work, task, members | own_members(work, levels), budget(work).folds), combine=pool)
+    return Stage(task, specs(work, task, members | own_members(work, levels), budget(work).folds), combine=_pool)
+
+
+def _pool(held: OutOfFold) -> Pool:
+    return SoftPool.fit(held.predictions, held.true, held.importance, held.units)
