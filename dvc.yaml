@@ -1,3 +1,5 @@
+# Every output has `persist`, or DVC would delete it, and any file of yours in it, before its stage runs.
+# csiloc replaces what it wrote once the new output is whole, and refuses to replace anything else.
 stages:
   # Checks params.yaml, and writes what each survey's model depends on: the settings that its
   # recipe reads, the files that they name, and the code. A survey is retrained only if its plan changes.
@@ -7,7 +9,8 @@ stages:
     params:
       - params.yaml:
     outs:
-      - plans
+      - plans:
+          persist: true
 
   simulate:
     foreach: ${simulations}
@@ -16,7 +19,8 @@ stages:
       params:
         - simulations.${key}
       outs:
-        - data/simulated/${key}
+        - data/simulated/${key}:
+            persist: true
 
   train:
     foreach: ${surveys}
@@ -26,18 +30,20 @@ stages:
         - ${item.data}
         - plans/${key}.json
       outs:
-        # These stay until new ones are whole, and a store that lacks them is filled from them first.
         - results/${key}/model:
             persist: true
         - results/${key}/members:
             persist: true
-        - results/${key}/report.html
+        - results/${key}/report.html:
+            persist: true
       metrics:
         - results/${key}/metrics.json:
             cache: false
+            persist: true
       plots:
         - results/${key}/errors.csv:
             cache: false
+            persist: true
             x: error_m
             y: share
             title: Share of samples within each error

@@ -7,6 +7,7 @@ surveys:
   table:
     data: data/simulated/table
     recipe: auto
+    split: {kind: random}   # the first paper's protocol; by default a track is split into stretches
   rooms:
     data: data/simulated/rooms
     recipe: auto
@@ -22,7 +23,7 @@ read: {}
 seed: 0
 
 split:
-  kind: auto        # auto, random, group, position, time, region, kfold, file or none
+  kind: auto        # auto, holdout, random, group, position, time, region, kfold, file or none
   test: 0.1         # only ever scored
   promotion: 0.05   # decides whether a new model replaces the champion
   seed: 0
@@ -78,4 +79,5 @@ studies:
 compute:
   cluster: null     # a Dask scheduler, such as tcp://10.0.0.5:8786
   work: null        # a folder that all its workers see
+  device: auto      # where networks are trained: auto, cpu, cuda or cuda:N
   cache_gb: 4

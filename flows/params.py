@@ -44,10 +44,11 @@ def check_name(name: str) -> str:
 
 
 class Compute(Options):
-    """Where the work is done. No result depends on it."""
+    """Where the work is done. A change here retrains nothing."""
 
     cluster: str | None = Field(None, description="A Dask scheduler's address. Default: this machine's cores.")
     work: Path | None = Field(None, description="A folder that every worker sees. Default: .csiloc/work.")
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="Where networks are trained.")
     cache_gb: NonNegativeFloat = Field(4.0, description="How much computed features may take up between runs.")
 
 

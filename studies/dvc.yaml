@@ -19,5 +19,7 @@ stages:
       outs:
         - studies/${key}.csv:
             cache: false
+            persist: true
         - studies/${key}.png:
             cache: false
+            persist: true

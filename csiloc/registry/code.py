@@ -11,7 +11,11 @@ from xxhash import xxh3_128
 from csiloc.errors import CsilocError
 
 PACKAGE = Path(__file__).parents[1]
-_APART_FROM_MEMBERS = ("io/", "simulation/", "registry/", "reporting/figures", "reporting/report", "recipes/report")
+_APART_FROM_MEMBERS = (
+    *("io/", "simulation/", "registry/", "files."),
+    *(f"reporting/{name}" for name in ("figures", "headline", "inspection", "report", "survey_plot")),
+    *(f"recipes/{name}" for name in ("ablations", "advice", "baselines", "comparison", "reporting", "summary")),
+)
 
 
 def digest(*parts: str | bytes) -> str:

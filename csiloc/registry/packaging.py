@@ -13,8 +13,8 @@ from mlflow.models import Model
 
 from csiloc.registry import code
 
-MANIFEST = "MLmodel"
-WRAPPING = (MANIFEST, "code.zip", "conda.yaml", "python_env.yaml", "requirements.txt")
+MANIFEST, CODE, LOADER = "MLmodel", "code.zip", "csiloc.registry.serving"
+WRAPPING = (MANIFEST, CODE, "conda.yaml", "python_env.yaml", "requirements.txt")
 NEEDED_TO_PREDICT = (
     "mlflow",
     "numpy",
@@ -33,7 +33,7 @@ NEEDED_TO_PREDICT = (
 def write_wrapping(folder: Path, run_id: str, candidates: Sequence[str]) -> None:
     """Write the manifest, the requirements and the code, with that of the user's `candidates`."""
     archive, requirements = _code(tuple(candidates))
-    (folder / "code.zip").write_bytes(archive)
+    (folder / CODE).write_bytes(archive)
     (folder / "requirements.txt").write_text("\n".join(requirements) + "\n", "utf-8")
     environments = {
         "python_env.yaml": {
@@ -50,9 +50,7 @@ def write_wrapping(folder: Path, run_id: str, candidates: Sequence[str]) -> None
         (folder / name).write_text(yaml.safe_dump(environment), "utf-8")
     # There is no signature: it would admit one dtype and shape, and the model's own checks explain more.
     manifest = Model(artifact_path="model", run_id=run_id)
-    pyfunc.add_to_model(
-        manifest, "csiloc.registry.serving", code="code.zip", conda_env="conda.yaml", python_env="python_env.yaml"
-    )
+    pyfunc.add_to_model(manifest, LOADER, code=CODE, conda_env="conda.yaml", python_env="python_env.yaml")
     manifest.save(folder / MANIFEST)
 
 

@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from csiloc.errors import CsilocError
-from csiloc.registry import store
+from csiloc.registry import database, store
 from csiloc.registry.project import Project
 from csiloc.registry.records import Record
 
@@ -52,7 +52,7 @@ class Runs:
             # Without this tag the UI opens on its pages for language models.
             location, tags = None, {"mlflow.experimentKind": "custom_model_development"}
             if not store.is_shared():
-                location, tags[store.OWN_ARTIFACTS] = self.project.artifacts.as_uri(), "true"
+                location, tags[database.OWN_ARTIFACTS] = self.project.artifacts.as_uri(), "true"
             unless_present(self.client.create_experiment, self.survey, location, tags)
         experiment = self.client.get_experiment_by_name(self.survey)
         assert experiment is not None
@@ -69,7 +69,7 @@ class Runs:
         try:
             yield run
         except BaseException as error:
-            with suppress(MlflowException):
+            with suppress(MlflowException), store.impatient():
                 self.client.set_terminated(run.info.run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
         self.client.set_terminated(run.info.run_id)
@@ -111,6 +111,11 @@ def close_abandoned(client: MlflowClient, abandoned: Callable[[str], bool]) -> N
             client.set_terminated(run.info.run_id, "FINISHED" if whole else "KILLED")
 
 
-def page(address: str, experiment: str, run_id: str) -> str:
-    """A run's page in the MLflow UI at `address`."""
-    return f"{address}/#/experiments/{experiment}/runs/{run_id}"
+def is_active(client: MlflowClient, run_id: str) -> bool:
+    """False for a run that was deleted in the UI, or removed by `mlflow gc`."""
+    try:
+        return bool(client.get_run(run_id).info.lifecycle_stage == "active")
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return False

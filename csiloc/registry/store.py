@@ -1,41 +1,64 @@
-"""MLflow's store: the project's own SQLite file, or whatever MLFLOW_TRACKING_URI names."""
+"""Reaching MLflow's store: the project's own SQLite file, or whatever MLFLOW_TRACKING_URI names."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from urllib.parse import quote
+from contextlib import contextmanager
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from csiloc.errors import CsilocError
-from csiloc.files import replacing
+from csiloc.registry import database
 from csiloc.registry.project import Project
 
-OWN_ARTIFACTS = "csiloc.artifacts_in_project"
-"""Marks the experiments whose files lie in the project, and so move with it."""
+RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+FEW_RETRIES = 3
+"""About 15 seconds. MLflow's own seven take four minutes, which outlasts a restart of the server."""
+_DRIVERS = {"boto3", "botocore", "psycopg", "psycopg2"}
 
-_STORED_PATHS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
+_reached: set[str] = set()
 
 
 def is_shared() -> bool:
     return bool(os.environ.get("MLFLOW_TRACKING_URI"))
 
 
+def exists(project: Project) -> bool:
+    return is_shared() or project.database.is_file()
+
+
 def tracking_uri(project: Project) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(project.database)
+    return os.environ.get("MLFLOW_TRACKING_URI") or database.url(project.database)
 
 
-def _sqlite(path: Path) -> str:
-    return f"sqlite:///{quote(str(path), safe='/ ')}"
+def connect(project: Project, create: bool = True) -> MlflowClient:
+    """A client, once the store is known to answer."""
+    if not (create or exists(project)):
+        raise CsilocError(
+            f"No model is registered in {project.root}. Run this in the project's folder, or set MLFLOW_TRACKING_URI."
+        )
+    if not is_shared():
+        database.prepare(project)
+    client = MlflowClient(address := tracking_uri(project))
+    if is_shared() and address not in _reached:
+        with impatient():
+            client.search_experiments(max_results=1)
+        _reached.add(address)
+    return client
+
+
+@contextmanager
+def impatient() -> Iterator[None]:
+    """Give up on the server soon: its address may be wrong, or the user may be waiting for the process to end."""
+    is_chosen = RETRIES in os.environ
+    os.environ.setdefault(RETRIES, str(FEW_RETRIES))
+    try:
+        yield
+    finally:
+        if not is_chosen:
+            os.environ.pop(RETRIES, None)
 
 
 @contextmanager
@@ -43,45 +66,11 @@ def explained() -> Iterator[None]:
     """Turn a failure of the store, such as a full disk or a server that is down, into one message."""
     try:
         yield
-    except (MlflowException, sqlite3.Error) as error:
-        raise CsilocError(f"MLflow failed: {str(error).strip().splitlines()[0]}") from error
-
-
-def connect(project: Project, create: bool = True) -> MlflowClient:
-    """A client, once the project's store exists and knows where the project now lies."""
-    if not is_shared():
-        if not (create or project.database.is_file()):
-            raise CsilocError(
-                f"No model is registered in {project.root}. Run this in the project's folder, "
-                "or set MLFLOW_TRACKING_URI."
-            )
-        with project.lock("mlflow"):
-            if not project.database.is_file():
-                _create(project.database)
-            _follow_move(project)
-    return MlflowClient(tracking_uri(project))
-
-
-def _create(database: Path) -> None:
-    """Drafted elsewhere, because a database whose migrations were cut short never opens again."""
-    database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
-    with replacing(database) as draft:
-        MlflowClient(_sqlite(draft)).search_experiments(max_results=1)
-
-
-def _follow_move(project: Project) -> None:
-    """MLflow stores absolute paths, so in a moved or copied project they point at the old folder."""
-    new = project.artifacts.as_uri()
-    with closing(sqlite3.connect(project.database, timeout=60)) as database, database:
-        moved = database.execute(
-            "SELECT DISTINCT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
-            "WHERE key = ? AND artifact_location != ?",
-            (OWN_ARTIFACTS, new),
-        ).fetchall()
-        for (old,) in moved:
-            for table, column in _STORED_PATHS:
-                database.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE instr({column} || '/', :old || '/') = 1",
-                    {"old": old, "new": new},
-                )
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        hint = ". Is the disk full?" * ("disk I/O error" in cause)
+        raise CsilocError(f"MLflow failed: {cause}{hint}") from error
+    except ModuleNotFoundError as error:
+        if error.name not in _DRIVERS:
+            raise
+        raise CsilocError(f"MLflow needs {error.name} to reach its store. Install it with pip.") from error

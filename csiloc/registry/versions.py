@@ -1,7 +1,8 @@
 """Registering model folders, finding them again, and loading them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,19 +12,27 @@ from mlflow.artifacts import download_artifacts
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from csiloc.errors import CsilocError
-from csiloc.registry import store
+from csiloc.registry import pages, store
 from csiloc.registry.packaging import MANIFEST, write_wrapping
 from csiloc.registry.project import Project
 from csiloc.registry.records import MEMBER, Record
-from csiloc.registry.runs import KEY, KIND, Runs, every, search, unless_present
+from csiloc.registry.runs import KEY, KIND, NOTE, Runs, every, search, unless_present
 
-FINGERPRINT, CANDIDATES = "data_fingerprint", "csiloc.candidates"
+FINGERPRINT, CANDIDATES, REUSED = "data_fingerprint", "csiloc.candidates", "reused"
+CURRENT = {"csiloc.packaging": "2"}
+"""Marks a registered model none of whose versions needs migrating."""
 
 
 def uri(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
+
+
+def members_name(survey: str) -> str:
+    return f"{survey}-members"
 
 
 class Registry(Runs):
@@ -50,53 +59,74 @@ class Registry(Runs):
         with self.running(record, parent) as run:
             return self.register(run, record, folder)
 
-    def register(self, run: Run, record: Record, folder: Path) -> ModelVersion:
+    def show_reused(self, member: ModelVersion, folder: Path, parent: Run, tags: dict[str, str]) -> Run:
+        """Log a registered member under another run that uses it, with its figures but no second copy of its files."""
+        record, page = Record.read(folder), pages.version_page(member.name, member.version)
+        note = f"Not trained again: this is {pages.link(f'version {member.version} of {member.name}', page)}."
+        tags = tags | {REUSED: uri(member), NOTE: f"{note} {tags.get(NOTE, '')}"}
+        record = replace(record, title=f"{record.title} (reused)", seconds=0).tagged(tags)
+        with self.running(record, parent) as run:
+            self.log(run, record)
+        return run
+
+    def register(self, run: Run, record: Record, folder: Path, members: Sequence[ModelVersion] = ()) -> ModelVersion:
         """The version comes last, so one that exists has all its files."""
-        self.log(run, record)
-        self._upload(run.info.run_id, record, folder)
-        name = f"{self.survey}-members" if record.kind == MEMBER else self.survey
+        self.log(run, record.tagged(member_tags(members)))
+        source = f"{run.info.artifact_uri}/model"
+        _upload(get_artifact_repository(source, self.client.tracking_uri), run.info.run_id, record, folder)
+        name = members_name(self.survey) if record.kind == MEMBER else self.survey
         if name not in self._names:
-            unless_present(self.client.create_registered_model, name)
+            unless_present(self.client.create_registered_model, name, CURRENT)
             self._names.add(name)
         tags = {KEY: record.key, KIND: record.kind, FINGERPRINT: record.tags[FINGERPRINT], "title": record.title}
-        tags |= {name: value for name, value in record.tags.items() if name.startswith("member_")}
+        page = pages.run_page(self.experiment, run.info.run_id)
         return self.client.create_model_version(
-            name, f"{run.info.artifact_uri}/model", run.info.run_id, tags, await_creation_for=0
+            name,
+            source,
+            run.info.run_id,
+            tags | member_tags(members),
+            description=pages.description(record.title, record.summary, page, members),
+            await_creation_for=0,
         )
 
-    def has_files(self, version: ModelVersion) -> bool:
-        return any(Path(file.path).name == MANIFEST for file in self.client.list_artifacts(version.run_id, "model"))
-
-    def mend(self, version: ModelVersion, folder: Path) -> None:
-        """Put back the files of a version that has lost them."""
-        if not self.has_files(version):
-            self._upload(version.run_id, Record.read(folder), folder)
+    def restore(self, version: ModelVersion, folder: Path) -> None:
+        """Put back the files of a version that has lost them. Its run need not exist."""
+        if not has_files(self.client, version):
+            _upload(files_of(self.client, version), version.run_id, Record.read(folder), folder)
 
     def download(self, version: ModelVersion, folder: Path) -> Path:
         """Copy a version's files to a new place under `folder`, and return that place."""
         target = folder / f"{version.name}-{version.version}"
         target.mkdir(parents=True, exist_ok=True)
-        try:
-            return _fetch(self.client, version, target)
-        except MlflowException as error:
-            raise CsilocError(f"The files of {uri(version)} cannot be fetched: {error.message}") from None
+        return _fetch(self.client, version, target)
 
-    def _upload(self, run_id: str, record: Record, folder: Path) -> None:
-        self.client.log_artifacts(run_id, str(folder), "model")
-        with TemporaryDirectory() as scratch:
-            write_wrapping(Path(scratch), run_id, record.tags.get(CANDIDATES, "").split())
-            self.client.log_artifacts(run_id, scratch, "model")
+
+def files_of(client: MlflowClient, version: ModelVersion) -> ArtifactRepository:
+    return get_artifact_repository(version.source, client.tracking_uri)
+
+
+def has_files(client: MlflowClient, version: ModelVersion) -> bool:
+    return any(Path(file.path).name == MANIFEST for file in files_of(client, version).list_artifacts())
+
+
+def _upload(files: ArtifactRepository, run_id: str, record: Record, folder: Path) -> None:
+    files.log_artifacts(str(folder))
+    with TemporaryDirectory() as scratch:
+        write_wrapping(Path(scratch), run_id, record.tags.get(CANDIDATES, "").split())
+        files.log_artifacts(scratch)
 
 
 def matching_members(client: MlflowClient, expression: str) -> list[tuple[Run, ModelVersion]]:
     """The registered members whose finished runs match a filter, each once, in the order of their names."""
-    runs = {run.info.run_id: run for run in search(client, expression) if run.info.status == "FINISHED"}
+    finished = [run for run in search(client, expression) if run.info.status == "FINISHED"]
+    runs = {run.data.tags.get(REUSED, run.info.run_id): run for run in finished}
     found = every(client.search_model_versions, f"tags.{KIND} = '{MEMBER}'")
     found.sort(key=lambda version: (version.tags["title"], version.creation_timestamp))
-    return list({each.tags[KEY]: (runs[each.run_id], each) for each in found if each.run_id in runs}.values())
+    matches = ((runs.get(version.run_id) or runs.get(uri(version)), version) for version in found)
+    return list({version.tags[KEY]: (run, version) for run, version in matches if run}.values())
 
 
-def member_tags(members: list[ModelVersion]) -> dict[str, str]:
+def member_tags(members: Sequence[ModelVersion]) -> dict[str, str]:
     """Tags that name a model's members: a tag each, since one tag holds only so much text."""
     return {f"member_{number:03}": f"{uri(member)} run {member.run_id}" for number, member in enumerate(members, 1)}
 
@@ -107,7 +137,9 @@ def resolve(client: MlflowClient, address: str) -> ModelVersion:
     name, by_number, which = path.partition("/")
     try:
         if by_number and which == "latest":
-            return max(client.get_registered_model(name).latest_versions, key=lambda version: int(version.version))
+            if not (latest := client.get_registered_model(name).latest_versions):
+                raise CsilocError(f"{address} is not in the registry: {name} has no versions.")
+            return client.get_model_version(name, str(max(int(version.version) for version in latest)))
         if by_number:
             return client.get_model_version(name, which)
         if "@" in path:
@@ -130,4 +162,7 @@ def download_model(address: str) -> Iterator[Path]:
 
 
 def _fetch(client: MlflowClient, version: ModelVersion, folder: Path) -> Path:
-    return Path(download_artifacts(version.source, dst_path=str(folder), tracking_uri=client.tracking_uri))
+    try:
+        return Path(download_artifacts(version.source, dst_path=str(folder), tracking_uri=client.tracking_uri))
+    except (MlflowException, OSError) as error:
+        raise CsilocError(f"The files of {uri(version)} cannot be fetched: {error}") from None

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from io import TextIOWrapper
 
 from csiloc.errors import CsilocError
 from csiloc_flows import collect_rarely
@@ -58,6 +59,9 @@ def main(
     # MLflow logs a traceback for each failure that it also raises.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     collect_rarely()
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A name that the output's encoding lacks must not cost the user the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parser_for(next(iter(words), None)).parse_args(words)
         arguments.run(arguments)

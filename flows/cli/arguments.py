@@ -77,5 +77,5 @@ def default_name(data: str) -> str:
 def check_out(arguments: Namespace, kind: FileKind, flag: str = "out") -> None:
     """Refuse to write over the data, its labels, or anything but an earlier output of that kind."""
     if (out := getattr(arguments, flag)) is not None:
-        named = [getattr(arguments, name, None) for name in ("data", "read.labels", "read.track")]
+        named = [getattr(arguments, name, None) for name in ("data", "read.labels", "read.track", "read.places")]
         check_output(out, kind, [*named, *(Path(arguments.data, name) for name in ("labels.csv", "track.csv"))])

@@ -5,15 +5,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from csiloc.errors import CsilocError
+from csiloc.io.text.names import printable
 from csiloc.parallel import cores
 from csiloc.registry.code import candidate_fingerprint
 from csiloc_flows.orchestration.session import Session, is_held
 from csiloc_flows.params import Job
 from csiloc_flows.services import cluster, servers
+from csiloc_flows.services.addresses import Ports, own_prefect
 from csiloc_flows.services.workers import workers
+
+if TYPE_CHECKING:
+    from csiloc.survey import Survey
 
 
 def say(message: str) -> None:
@@ -21,29 +26,30 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def ingest(session: Session, job: Job) -> None:
-    """Read the raw files into the session's store, and refuse a survey or split that cannot be trained on."""
+def ingest(session: Session, job: Job) -> "Survey":
+    """Read the raw files, say what is wrong with them, and refuse a survey or split that cannot be trained on."""
     from csiloc.io import read
-    from csiloc.io.store import write_store
-    from csiloc.selection.splits import split_survey
+    from csiloc.reporting.inspection import problems
+    from csiloc.selection.dataset import Dataset
 
     session.project.offer_modules()
     candidate_fingerprint(job.candidates)
     survey = read(job.data, job.read)
-    survey.labels()
-    split = split_survey(write_store(survey, session.store), job.split)
-    say("\n".join([f"{job.name}: {repr(survey).strip('<>')}", *survey.notes, f"Split: {split.description}"]))
+    found = [*survey.notes, *(f"Problem: {problem}" for problem in problems(survey))]
+    say("\n".join([f"{job.name}: {repr(survey).strip('<>')}", *map(printable, found)]))
+    say(f"Split: {Dataset.of(survey, job.split).split.description}")
+    return survey
 
 
 def launch(
     session: Session, job: Job, flow: str, title: str, before: Callable[[], None] | None = None, **parameters: Any
 ) -> Any:
-    """Run `csiloc_flows.orchestration.flows.FLOW(session, job, **parameters)` as a Prefect flow, on the job's survey.
+    """Run `csiloc_flows.orchestration.flows.FLOW(session, job, survey, **parameters)` as a Prefect flow.
 
     `before` is work to do while the server starts.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ingest(session, job)
+    survey = ingest(session, job)
     if address := session.compute.cluster:
         cluster.check(address, session.scratch)
     with ExitStack() as stack:
@@ -56,9 +62,10 @@ def launch(
 
         from csiloc.registry import store
         from csiloc_flows.orchestration import flows, recovery
+        from csiloc_flows.orchestration.cancelling import cancellable
 
         stack.enter_context(store.explained())
-        recovery.close_mlflow_runs(session)
+        recovery.tidy_mlflow(session, [job.name])
         if before:
             before()
         if server:
@@ -66,23 +73,29 @@ def launch(
         stack.enter_context(prefect_explained())
         recovery.close_prefect_runs(session)
         stack.callback(recovery.send_last_events)
-        with prefect.tags(job.name, recovery.OWNER + session.name):
+
+        def run(job: Job) -> Any:
+            # Prefect records a flow's parameters, so the survey is not one.
+            return getattr(flows, flow)(session, job, survey, **parameters)
+
+        with prefect.tags(job.name, owner := recovery.OWNER + session.name), cancellable(owner):
             return prefect.Flow(
-                getattr(flows, flow),
+                run,
                 name=flow,
+                description=getattr(flows, flow).__doc__,
                 flow_run_name=f"{job.name} {title} {datetime.now():%Y-%m-%d %H:%M:%S}",
                 task_runner=cluster.task_runner(address) if address else ThreadPoolTaskRunner(cores()),
                 validate_parameters=False,
                 persist_result=False,
-            )(session, job, **parameters)
+            )(job)
 
 
 @contextmanager
 def _prefect_server(session: Session) -> Iterator[servers.Child | None]:
     """The user's own server, or that of `csiloc ui`, or else one that is started for this flow."""
     project = session.project
-    if servers.own_prefect() or is_held(project, "prefect-ui"):
-        servers.configure_prefect(project, None if servers.own_prefect() else servers.Ports.of(project).prefect)
+    if own_prefect() or is_held(project, "prefect-ui"):
+        servers.configure_prefect(project, None if own_prefect() else Ports.of(project).prefect)
         yield None
         return
     listener = servers.listen()

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import signal
 import subprocess
-import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
+from subprocess import PIPE, STDOUT
 from typing import Any
 
 from prefect import flow, get_client, get_run_logger
@@ -20,14 +22,20 @@ from prefect.states import Completed, Crashed, State
 from prefect.types.entrypoint import EntrypointType
 
 from csiloc.errors import CsilocError
+from csiloc.registry import pages, store
 from csiloc.registry.project import Project
+from csiloc.registry.promotion import CHAMPION
+from csiloc.registry.versions import resolve
+from csiloc_flows.orchestration import links
 from csiloc_flows.orchestration.recovery import UNFINISHED
 from csiloc_flows.orchestration.session import site
-from csiloc_flows.params import PARAMS, Params
-from csiloc_flows.services.servers import own_prefect
+from csiloc_flows.params import PARAMS, Params, parse_yaml
+from csiloc_flows.services.addresses import own_prefect
 
 NIGHTLY = "0 3 * * *"
 POLL_SECONDS = 2
+STOP_SECONDS = 20
+"""Prefect kills a cancelled run's process after 30."""
 _EDITABLE = {"schedule", "active", "parameters", "slug"}
 
 
@@ -41,32 +49,81 @@ def retrain(surveys: list[str] = [], force: bool = False, push: bool = False) ->
         push: Afterwards, send data and models to DVC's default remote.
     """
     project = Project.find()
-    params, lock = Params.load(project.root / PARAMS), project.root / "dvc.lock"
-    stages = [f"train@{params.job(name).name}" for name in surveys]
-    with project.lock("retrain"):
-        before = lock.exists() and lock.read_bytes()
-        _dvc(project, "repro", *["--force"] * force, *stages)
+    params = Params.load(project.root / PARAMS)
+    names = [params.job(name).name for name in surveys]
+    with project.lock("retrain"), store.explained():
+        before = _stages(project), _standings(project, names or params.surveys)
+        _run(project, "dvc", "repro", *["--force"] * force, *(f"train@{name}" for name in names))
+        if names:
+            # DVC's own `register` stage would first train the other surveys too.
+            _run(project, "csiloc", "stage", "register", *names)
         if push:
-            _dvc(project, "push")
-        if not force and lock.read_bytes() == before:
-            return Completed(name="Unchanged", message="Nothing had changed.")
-    return Completed(message="The pipeline is up to date.")
+            _run(project, "dvc", "push")
+        standings = _standings(project, names or params.surveys)
+    for name, (newest, champion) in standings.items():
+        links.show_in_prefect(
+            f"The newest model is {_link(project, name, newest)}. The champion is {_link(project, name, champion)}."
+        )
+    if not force and (_stages(project), standings) == before:
+        return Completed(name="Unchanged", message="Nothing had changed.")
+    moved = [name for name, (_, champion) in standings.items() if champion != before[1][name][1]]
+    news = "".join(f" The champion of {name} is now version {standings[name][1]}." for name in moved)
+    return Completed(message=f"The pipeline is up to date.{news}")
 
 
-def _dvc(project: Project, *words: str) -> None:
+def _stages(project: Project) -> dict[str, Any]:
+    """What DVC last recorded of each stage. What `register` does shows in the registry."""
+    file = project.root / "dvc.lock"
+    stages = parse_yaml(file.read_bytes(), str(file))["stages"] if file.exists() else {}
+    return {name: stage for name, stage in stages.items() if name != "register"}
+
+
+def _standings(project: Project, names: Iterable[str]) -> dict[str, tuple[str | None, str | None]]:
+    """The numbers of each survey's newest version and of its champion."""
+    client = store.connect(project)
+
+    def number(address: str) -> str | None:
+        with suppress(CsilocError):
+            return str(resolve(client, address).version)
+        return None
+
+    return {name: (number(f"models:/{name}/latest"), number(f"models:/{name}@{CHAMPION}")) for name in names}
+
+
+def _link(project: Project, name: str, number: str | None) -> str:
+    if number is None:
+        return "not set"
+    return pages.link(f"version {number} of {name}", links.to_mlflow(project, pages.version_page(name, number)))
+
+
+def _run(project: Project, *command: str) -> None:
+    """Log what the command prints. If this run is cancelled, the command ends, with all that it started."""
     # The stages' flows are runs of their own, so they must not inherit this run's identity.
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT__")}
     env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), env.get("PATH", "")])
-    command, errors = [sys.executable, "-m", "dvc", *words], []
+    errors: list[str] = []
     with subprocess.Popen(
-        command, cwd=project.root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        command, cwd=project.root, env=env, stdout=PIPE, stderr=STDOUT, errors="replace", start_new_session=True
     ) as process:
         assert process.stdout is not None
-        for line in filter(None, map(str.rstrip, process.stdout)):
-            get_run_logger().info("%s", line)
-            errors += [line] * line.startswith(("csiloc:", "ERROR:"))
+        try:
+            for line in filter(None, map(str.rstrip, process.stdout)):
+                get_run_logger().info("%s", line)
+                errors += [line] * line.startswith(("csiloc:", "ERROR:"))
+        except BaseException:
+            _stop(process)
+            raise
     if process.returncode:
-        raise CsilocError(f"`dvc {words[0]}` failed. {' '.join(errors)}")
+        raise CsilocError(f"`{' '.join(command[:2])}` failed. {' '.join(errors)}")
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    """The pipe closes once the stage has closed its runs and ended."""
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGTERM)
+        process.communicate(timeout=STOP_SECONDS)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def serve(project: Project, ready: Callable[[], None]) -> None:

@@ -15,6 +15,9 @@ from csiloc.registry.code import digest
 from csiloc.registry.project import Project
 from csiloc_flows.params import Compute
 
+SESSIONS, FEATURES = f"{'[0-9a-f]' * 8}-{'[0-9a-f]' * 8}", f"{'[0-9a-f]' * 32}.npy"
+"""The names that csiloc gives in the work folder. Tidying removes nothing else."""
+
 
 def is_held(project: Project, lock: str) -> bool:
     """Whether a live process holds the lock."""
@@ -48,11 +51,6 @@ class Session:
         return self.work / "sessions" / self.name
 
     @property
-    def store(self) -> Path:
-        """The survey, in the form that workers read a block of at a time."""
-        return self.scratch / "survey"
-
-    @property
     def features(self) -> Path:
         return self.work / "features"
 
@@ -69,12 +67,12 @@ class Session:
     def tidy(self) -> None:
         """Remove dead sessions' scratch folders and, if no other is at work, the least recently used features."""
         with self.project.lock("work"):
-            for folder in self.scratch.parent.glob("*"):
+            for folder in self.scratch.parent.glob(SESSIONS):
                 if folder != self.scratch and self.abandoned(folder.name):
                     shutil.rmtree(folder, ignore_errors=True)
-            if set(self.scratch.parent.glob("*")) <= {self.scratch}:
+            if set(self.scratch.parent.glob(SESSIONS)) <= {self.scratch}:
                 room = self.compute.cache_gb * 1e9
-                for file in sorted(self.features.glob("*.npy"), key=os.path.getmtime, reverse=True):
+                for file in sorted(self.features.glob(FEATURES), key=os.path.getmtime, reverse=True):
                     if (room := room - file.stat().st_size) < 0:
                         file.unlink()
 

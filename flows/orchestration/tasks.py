@@ -1,49 +1,32 @@
-"""The Prefect tasks. They are the same on this machine and on a cluster."""
+"""The Prefect tasks. Each is handed its work as a function, so they are the same on this machine and on a cluster."""
 
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-
-from csiloc_flows.orchestration import steps
-from csiloc_flows.services import workers
+from prefect.runtime import task_run
 
 
 def _worker_died(task: Any, run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), BrokenProcessPool)
 
 
-def _do(on_cluster: bool, step: Callable[..., None], *arguments: Any) -> None:
-    """A Dask worker is a process of its own already."""
-    if on_cluster:
-        step(*arguments)
-    else:
-        workers.call(step, *arguments)
+# Prefect's cache would miss edits to the code; features and members have keys of their own.
+_OPTIONS: dict[str, Any] = {"task_run_name": "{label}", "cache_policy": NO_CACHE, "persist_result": False}
 
 
-# Prefect's cache would miss edits to the code; features and members have fingerprints of their own.
-_OPTIONS: dict[str, Any] = {
-    "task_run_name": "{label}",
-    "cache_policy": NO_CACHE,
-    "persist_result": False,
-    "retries": 2,
-    "retry_condition_fn": _worker_died,
-}
+@task(name="fit", retries=2, retry_condition_fn=_worker_died, **_OPTIONS)
+def fit(label: str, work: Callable[[], None]) -> None:
+    work()
 
 
-@task(name="extract", **_OPTIONS)
-def extract(label: str, order: Path, root: Path, first: int, stop: int, threads: int, on_cluster: bool) -> None:
-    """Compute features of some blocks of a survey."""
-    _do(on_cluster, steps.extract, order, root, range(first, stop), threads)
+extract, augment = (fit.with_options(name=name) for name in ("extract", "augment"))
 
 
-augment = extract.with_options(name="augment")
-
-
-@task(name="fit", **_OPTIONS)
-def fit(label: str, order: Path, root: Path, on_cluster: bool) -> None:
-    """Fit one member."""
-    _do(on_cluster, steps.fit, order, root)
+@task(name="reuse", **_OPTIONS)
+def reuse(label: str) -> UUID:
+    """Stands in the run's graph for a member that was taken from the registry."""
+    return UUID(task_run.id)

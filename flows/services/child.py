@@ -18,7 +18,7 @@ import psutil
 
 from csiloc.registry.project import Project
 from csiloc_flows import collect_rarely
-from csiloc_flows.services.wrappers import retrying_when_busy, same_origin_only
+from csiloc_flows.services.middleware import redirecting, retrying_when_busy, same_origin_only
 
 GRACE_SECONDS = 15
 
@@ -41,7 +41,7 @@ def _prefect(project: Project, with_ui: bool) -> Any:
     with project.lock("prefect"):
         # A database whose first migrations were cut short never opens again.
         if not (migrated.exists() and database.exists()):
-            for file in (migrated, *database.parent.glob("prefect.db*")):
+            for file in (migrated, *(Path(f"{database}{end}") for end in ("", "-wal", "-shm"))):
                 file.unlink(missing_ok=True)
         if not migrated.exists() or migrated.read_text() != __version__:
             asyncio.run(migrate())
@@ -55,13 +55,13 @@ def _mlflow(project: Project) -> Any:
     return application(project)
 
 
-def _serve(make: Callable[[], Any], descriptor: int) -> None:
+def _serve(make: Callable[[], Any], project: Project, descriptor: int) -> None:
     import uvicorn
 
     collect_rarely()
     listener = socket.socket(fileno=descriptor)
     hosts = {f"{name}:{listener.getsockname()[1]}".encode() for name in ("127.0.0.1", "localhost")}
-    application = same_origin_only(make(), hosts)
+    application = same_origin_only(redirecting(make(), project), hosts)
     config = uvicorn.Config(application, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
@@ -97,9 +97,9 @@ def main(role: str, root: str, descriptor: str) -> None:
 
         serve(project, ready=lambda: _answer_once(int(descriptor)))
     elif role == "mlflow":
-        _serve(lambda: _mlflow(project), int(descriptor))
+        _serve(lambda: _mlflow(project), project, int(descriptor))
     else:
-        _serve(lambda: _prefect(project, with_ui=role == "prefect"), int(descriptor))
+        _serve(lambda: _prefect(project, with_ui=role == "prefect"), project, int(descriptor))
 
 
 def _answer_once(descriptor: int) -> None:

@@ -1,4 +1,4 @@
-"""Worker processes on this machine. Each Prefect task hands its work to one, so none has to import Prefect."""
+"""Worker processes on this machine. Each task that fits a member hands its work to one."""
 
 import multiprocessing
 import os
@@ -9,7 +9,6 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing import forkserver
 from threading import Thread
-from typing import Any
 
 _idle: list[ProcessPoolExecutor] = []
 _state = {"open": False}
@@ -36,7 +35,7 @@ def stop() -> None:
         _idle.pop().shutdown()
 
 
-def call(step: Callable[..., None], *arguments: Any) -> None:
+def call(step: Callable[[], None]) -> None:
     """Run a step in an idle worker or a new one. Each is a pool of its own, so that its death harms no other."""
     _check_open()
     try:
@@ -44,7 +43,7 @@ def call(step: Callable[..., None], *arguments: Any) -> None:
     except IndexError:
         worker = ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), initializer=_prepare)
     try:
-        worker.submit(step, *arguments).result()
+        worker.submit(step).result()
     except BrokenProcessPool:
         worker.shutdown()
         _check_open()

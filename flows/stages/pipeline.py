@@ -1,31 +1,25 @@
-"""The stages of dvc.yaml. They run in the pipeline's folder, and write only under `results` and `data/simulated`."""
+"""The stages of dvc.yaml. They run in the pipeline's folder, and write only their own outputs."""
 
 import json
-import shutil
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xxhash import xxh3_128
 
 from csiloc.errors import CsilocError
-from csiloc.files import replacing
+from csiloc.files import FileKind, check_output, check_replaceable, remove_drafts, replacing
 from csiloc.registry import code
 from csiloc.registry.project import Project
-from csiloc.registry.records import RECORD, Record
 from csiloc_flows.orchestration.jobs import make_study
 from csiloc_flows.orchestration.launch import launch
 from csiloc_flows.orchestration.session import Session, open_session
 from csiloc_flows.params import Job, Params
-from csiloc_flows.results import REPORT, RESULTS
-
-if TYPE_CHECKING:
-    from csiloc.registry.challenge import Contest
-    from csiloc.registry.versions import ModelVersion, Registry
+from csiloc_flows.results import RESULTS, check_results
 
 PLANS = Path("plans")
 SIMULATED = Path("data/simulated")
+PLAN = FileKind("plan", rb'\A\{\s*"job":')
 
 
 def plan(params: Params) -> None:
@@ -34,7 +28,9 @@ def plan(params: Params) -> None:
     That is the settings which its recipe reads, the files which they name, and the code.
     """
     Project.find().offer_modules()
-    PLANS.mkdir(exist_ok=True)
+    # A dvc.yaml from version 0.1 lets DVC delete these folders, so this is the last chance to stop it.
+    for name in params.simulations:
+        check_replaceable(SIMULATED / name, "simulated.json")
     for name in params.surveys:
         job = params.job(name)
         depends = {
@@ -42,7 +38,8 @@ def plan(params: Params) -> None:
             "files": {str(file): xxh3_128(file.read_bytes()).hexdigest() for file in job.side_files},
             "code": code.digest(code.library_fingerprint(), code.candidate_fingerprint(job.candidates)),
         }
-        with replacing(PLANS / f"{name}.json") as draft:
+        check_output(file := PLANS / f"{name}.json", PLAN)
+        with replacing(file) as draft:
             draft.write_text(json.dumps(depends, indent=1) + "\n", "utf-8")
 
 
@@ -53,7 +50,7 @@ def planned(name: str) -> Job:
 def simulate(params: Params, name: str) -> None:
     from csiloc.simulation import write_raw
 
-    _remove_drafts(SIMULATED / name)
+    remove_drafts(SIMULATED / name)
     write_raw(params.simulations[name], SIMULATED / name)
 
 
@@ -61,34 +58,28 @@ def train(params: Params, name: str) -> None:
     project, folder = Project.find(), RESULTS / name
     # The stage of a `dvc repro` that was killed may still be running.
     with project.lock(f"survey-{name}"), open_session(project, params.compute) as session:
-        _remove_drafts(folder)
+        check_results(folder)
         job = planned(name)
         outcome = launch(session, job, "train", job.recipe, before=lambda: _restore_earlier(session, job))
-        summary = outcome.text(name)
-        # The record comes last: a folder without one is what a crash leaves, and is never taken as a result.
-        (folder / "model" / RECORD).unlink(missing_ok=True)
-        for entry in sorted(outcome.folder.iterdir(), key=lambda entry: entry.name == "model"):
-            shutil.rmtree(folder / entry.name, ignore_errors=True)
-            with replacing(folder / entry.name) as draft:
-                shutil.move(entry, draft)
-    print(summary)
+        outcome.save_results(folder)
+        print(outcome.text(name))
 
 
-def register(params: Params) -> None:
-    """Make the registry hold what DVC does, whatever became of it since the models were trained."""
+def register(params: Params, *names: str) -> None:
+    """Make the registry hold what DVC does, for these surveys or else for all."""
     from csiloc.registry import promotion, store
     from csiloc.registry.versions import Registry, uri
-    from csiloc_flows.orchestration.recovery import close_mlflow_runs
+    from csiloc_flows.orchestration.recovery import tidy_mlflow
+    from csiloc_flows.stages.registering import compare_stored, restore
 
-    project = Project.find()
+    project, surveys = Project.find(), [params.job(name).name for name in names or params.surveys]
     project.offer_modules()
     with open_session(project, params.compute) as session, store.explained():
-        close_mlflow_runs(session)
-        for name in params.surveys:
-            registry = Registry(project, name, session.name)
-            version = _restore(registry, RESULTS / name)
-            standing = promotion.standing(registry, version, partial(_compare, name), session.scratch)
-            print(f"{name}: {uri(version)}. {standing}")
+        tidy_mlflow(session, surveys)
+        for name in surveys:
+            version = restore(registry := Registry(project, name, session.name), RESULTS / name)
+            compare = partial(compare_stored, params.job(name), RESULTS / name)
+            print(f"{name}: {uri(version)}. {promotion.challenge(registry, version, compare, session.scratch)}")
 
 
 def study(params: Params, name: str) -> None:
@@ -98,41 +89,7 @@ def study(params: Params, name: str) -> None:
 def _restore_earlier(session: Session, job: Job) -> None:
     """Register the last run's results if the store lacks them, as in a new clone, so that its members are reused."""
     from csiloc.registry.versions import Registry
+    from csiloc_flows.stages.registering import restore
 
     with suppress(CsilocError):
-        _restore(Registry(session.project, job.name, session.name), RESULTS / job.name)
-
-
-def _restore(registry: "Registry", folder: Path) -> "ModelVersion":
-    from csiloc.registry.versions import FINGERPRINT, member_tags
-
-    record = Record.read(folder / "model")
-    known = registry.versions(record.tags[FINGERPRINT])
-    for member in sorted((folder / "members").iterdir()):
-        if member.name in known:
-            registry.mend(known[member.name], member)
-        else:
-            known[member.name] = registry.add(member)
-    if record.key in known:
-        registry.mend(known[record.key], folder / "model")
-        return known[record.key]
-    record = record.tagged(member_tags([known[key] for key in record.members]))
-    with registry.running(record) as run:
-        registry.attach(run, list(folder.glob(REPORT)))
-        return registry.register(run, record, folder / "model")
-
-
-def _compare(name: str, champion: Path) -> "Contest":
-    from csiloc import load, read
-    from csiloc.registry.challenge import hold_contest
-    from csiloc.selection.splits import split_survey
-
-    job = planned(name)
-    survey = read(job.data, job.read)
-    return hold_contest(load(RESULTS / name / "model").model, champion, survey, split_survey(survey, job.split))
-
-
-def _remove_drafts(target: Path) -> None:
-    """What `replacing` had half written, in or beside `target`, when its process was killed."""
-    for draft in (*target.parent.glob(f".{target.name}.*.partial"), *target.glob(".*.partial")):
-        shutil.rmtree(draft, ignore_errors=True)
+        restore(Registry(session.project, job.name, session.name), RESULTS / job.name)

@@ -18,8 +18,24 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 def has_bfloat16() -> bool:
     """Whether the hardware multiplies in bfloat16. Emulating it is slower than float32."""
     if DEVICE.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(DEVICE):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
+
+
+def use(device: str, turn: int = 0) -> None:
+    """Train on `device` from now on, in this process. `auto` and `cuda` give each `turn` the next GPU."""
+    global DEVICE, _BFLOAT16
+    DEVICE = torch.device(chosen(device, turn, torch.cuda.device_count()))
+    _BFLOAT16 = has_bfloat16()
+
+
+def chosen(device: str, turn: int, gpus: int) -> str:
+    if device == "cpu" or (device == "auto" and not gpus):
+        return "cpu"
+    if int(device.partition(":")[2] or 0) >= gpus:
+        raise CsilocError(f"compute.device is {device}, but PyTorch finds {gpus} GPUs. Set it to auto or cpu.")
+    return device if ":" in device else f"cuda:{turn % gpus}"
 
 
 def tensor(values: np.ndarray) -> Tensor:

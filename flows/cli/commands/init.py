@@ -26,6 +26,8 @@ def run(arguments: Namespace) -> None:
     folder: Path = arguments.folder
     if taken := [name for name in FILES.values() if name != ".gitignore" and (folder / name).exists()]:
         raise CsilocError(f"{folder} has {listing(taken)} already, so it is left alone.")
+    if any((folder / "plans").glob("*")):
+        raise CsilocError(f"{folder} has a folder `plans`, a name that the pipeline needs. Rename it first.")
     is_new = not (folder / ".git").exists()
     if (started := _git(Path(), "init", "--", str(folder))).returncode:
         raise CsilocError(f"git cannot make a repository in {folder}: {started.stderr.strip()}")

@@ -13,8 +13,25 @@ def run(arguments: Namespace) -> None:
     from csiloc_flows.params import PARAMS, Params
     from csiloc_flows.results import REPORT, RESULTS, error_table
 
-    root = Project.find().root
-    folders = {name: root / RESULTS / name / "model" for name in Params.load(root / PARAMS).surveys}
-    if not (summaries := {name: Record.read(folder).summary for name, folder in folders.items() if folder.exists()}):
+    project = Project.find()
+    folders = {name: project.root / RESULTS / name for name in Params.load(project.root / PARAMS).surveys}
+    records = {name: Record.read(folder / "model") for name, folder in folders.items() if (folder / "model").exists()}
+    if not records:
         raise CsilocError("There are no results yet. Run `dvc repro`, or `dvc pull`.")
-    print(f"Reports: {', '.join(str(RESULTS / name / REPORT) for name in summaries)}\n\n{error_table(summaries)}")
+    if reports := [str(RESULTS / name / REPORT) for name in records if (folders[name] / REPORT).exists()]:
+        print(f"Reports: {', '.join(reports)}\n")
+    print(error_table({name: record.summary for name, record in records.items()}), flush=True)
+    try:
+        _compare_with_champions(project, {name: record.key for name, record in records.items()})
+    except CsilocError as error:
+        print(f"Whether these models are the champions is not known. {error}")
+
+
+def _compare_with_champions(project: Project, keys: dict[str, str]) -> None:
+    from csiloc.registry import promotion, store
+
+    with store.explained():
+        client = store.connect(project, create=False)
+        for name, key in keys.items():
+            if difference := promotion.difference(client, name, key):
+                print(f"{name}: {difference}")

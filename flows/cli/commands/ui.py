@@ -29,15 +29,15 @@ def run(arguments: Namespace) -> None:
 def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
     from csiloc_flows.orchestration.session import open_session
     from csiloc_flows.params import Compute
-    from csiloc_flows.services import servers
+    from csiloc_flows.services import addresses, servers
 
     session = stack.enter_context(open_session(project, Compute()))
-    own = {"mlflow": servers.own_mlflow(), "prefect": servers.own_prefect()}
-    ports = vars(servers.Ports.of(project)).copy()
+    own = {"mlflow": addresses.own_mlflow(), "prefect": addresses.own_prefect()}
+    ports = vars(addresses.Ports.of(project)).copy()
     ports |= {name: port for name in own if (port := getattr(arguments, f"{name}_port")) is not None}
     listeners = {name: stack.enter_context(servers.listen(ports[name])) for name in own if not own[name]}
     ports |= {name: listener.getsockname()[1] for name, listener in listeners.items()}
-    servers.Ports(**ports).remember(project)
+    addresses.Ports(**ports).remember(project)
     servers.configure_prefect(project, None if own["prefect"] else ports["prefect"])
     children = [stack.enter_context(servers.child(name, project, listener)) for name, listener in listeners.items()]
 
@@ -46,7 +46,7 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
     from csiloc_flows.orchestration.launch import prefect_explained
 
     with store.explained(), prefect_explained():
-        recovery.close_mlflow_runs(session)
+        recovery.tidy_mlflow(session, [])
         for child in children:
             child.wait_until_ready()
         recovery.close_prefect_runs(session)
@@ -57,7 +57,7 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
         children.append(stack.enter_context(servers.child("schedule", project, servers.listen())))
         children[-1].wait_until_ready()
     for title, name in (("MLflow: ", "mlflow"), ("Prefect:", "prefect")):
-        print(title, own[name] or servers.address(ports[name]))
+        print(title, own[name] or addresses.address(ports[name]))
     serving = "Serving the deployment retrain/pipeline." if project.has_pipeline else "No pipeline here to retrain."
     print(f"{serving} Ctrl-C stops.", flush=True)
     while not (stopped := [child for child in children if child.process.poll() is not None]):

@@ -1,7 +1,10 @@
-"""ASGI wrappers around the two servers."""
+"""ASGI middleware around the two servers."""
 
 from collections.abc import Container
 from typing import Any
+
+from csiloc.registry.project import Project
+from csiloc_flows.services.addresses import Ports, address, redirect
 
 BUSY, BUSY_PAUSES = 503, (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
@@ -28,6 +31,22 @@ def same_origin_only(application: Any, hosts: Container[bytes]) -> Any:
             await PlainTextResponse("Other origins may not call this server.", 403)(scope, receive, send)
 
     return guarded
+
+
+def redirecting(application: Any, project: Project) -> Any:
+    """Send a link between the UIs on to the port that the other has now. The browser keeps the part after `#`."""
+
+    async def redirected(scope: Any, receive: Any, send: Any) -> None:
+        from starlette.responses import RedirectResponse
+
+        for server in ("mlflow", "prefect") if scope["type"] == "http" else ():
+            if scope["path"].startswith(f"{redirect(server)}/"):
+                target = address(getattr(Ports.of(project), server)) + scope["path"].removeprefix(redirect(server))
+                await RedirectResponse(target)(scope, receive, send)
+                return
+        await application(scope, receive, send)
+
+    return redirected
 
 
 def retrying_when_busy(application: Any) -> Any:

@@ -8,21 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from uuid import UUID
 
-from prefect import get_client, get_run_logger
-from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
+from csiloc.registry import pages
 from csiloc.registry.records import Record
-from csiloc.registry.runs import COMMIT, NOTE, Run, page
+from csiloc.registry.runs import COMMIT, NOTE, Run
 from csiloc.registry.versions import ModelVersion, Registry
+from csiloc_flows.orchestration import links
 from csiloc_flows.orchestration.session import Session
 from csiloc_flows.params import DATA, READ, SPLIT, Job
 from csiloc_flows.services import workers
-from csiloc_flows.services.servers import Ports, address, own_mlflow, own_prefect
 
 
 @dataclass
-class Tracked:
+class LinkedRun:
     session: Session
     job: Job
     registry: Registry
@@ -42,17 +41,17 @@ class Tracked:
 
     def add_member(self, folder: Path, task_run: UUID) -> ModelVersion:
         version = self.registry.add(folder, self.run, _link(self.session, "task-run", task_run))
-        self.link_to(version.run_id, task_run)
+        self.show(version.tags["title"], version.run_id, task_run)
         return version
 
-    def link_to(self, run_id: str, task_run: UUID | None = None) -> str:
-        url = page(own_mlflow() or address(Ports.of(self.session.project).mlflow), self.registry.experiment, run_id)
-        link = f"[{'A member' if task_run else 'This run'} in MLflow]({url})"
-        artifact = ArtifactCreate(
-            type="markdown", data=link, description=link, flow_run_id=flow_run.id, task_run_id=task_run
-        )
-        get_client(sync_client=True).create_artifact(artifact)
-        return url
+    def add_reused(self, member: ModelVersion, folder: Path, task_run: UUID) -> None:
+        tags = self.tags | _link(self.session, "task-run", task_run)
+        run = self.registry.show_reused(member, folder, self.run, tags)
+        self.show(run.info.run_name, run.info.run_id, task_run)
+
+    def show(self, label: str, run_id: str, task_run: UUID | None = None) -> None:
+        page = links.to_mlflow(self.session.project, pages.run_page(self.registry.experiment, run_id))
+        links.show_in_prefect(pages.link(f"{label} in MLflow", page), task_run)
 
     def _from_root(self, path: str) -> str:
         """Relative to the project if it lies there, so that the project can move."""
@@ -64,19 +63,19 @@ class Tracked:
 
 
 def _link(session: Session, kind: str, identity: UUID | str) -> dict[str, str]:
-    url = f"{own_prefect() or address(Ports.of(session.project).prefect)}/runs/{kind}/{identity}"
-    return {"prefect_url": url, NOTE: f"[This run in Prefect]({url})"}
+    url = links.to_prefect(session.project, kind, identity)
+    return {"prefect_url": url, NOTE: pages.link("This run in Prefect", url)}
 
 
 @contextmanager
-def track(session: Session, job: Job, kind: str) -> Iterator[Tracked]:
+def linked_run(session: Session, job: Job, kind: str) -> Iterator[LinkedRun]:
     """Open the MLflow run of the present flow run, under the same name."""
     registry = Registry(session.project, job.name, session.name)
     with registry.running(Record(flow_run.name, kind, tags=_link(session, "flow-run", flow_run.id))) as run:
-        tracked = Tracked(session, job, registry, run)
-        get_run_logger().info("MLflow run: %s", tracked.link_to(run.info.run_id))
+        linked = LinkedRun(session, job, registry, run)
+        linked.show("This run", run.info.run_id)
         try:
-            yield tracked
+            yield linked
         finally:
             # After a failure or Ctrl-C, Prefect would otherwise wait for the tasks under way.
             workers.stop()
