@@ -65,7 +65,7 @@ class Outcome:
         for name, folder in members.items():
             _remove_member(target / "members" / name)
             with files.replacing(target / "members" / name, RECORD) as draft:
-                shutil.copytree(folder, draft, dirs_exist_ok=True)
+                shutil.copytree(folder, draft, copy_function=shutil.move, dirs_exist_ok=True)
         with files.replacing(target / "model", "model.json") as draft:
             shutil.copytree(self.folder / "model", draft, dirs_exist_ok=True)
         for name in KINDS:

@@ -40,3 +40,20 @@ def noise_survey():
         return Survey(csi, **({"position": position} | columns))
 
     return make
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns what it printed to each stream."""
+
+    from csiloc_flows.cli import main
+
+    def run(*words, ok=True):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert (status == 0) == ok, out + err
+        assert ok or (not out and err.splitlines()[-1].startswith("csiloc: ") and "Traceback" not in err), out + err
+        return out, err
+
+    return run

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sqlite3
@@ -22,10 +23,10 @@ import yaml
 
 from csiloc import io
 from csiloc.simulation import Simulation, simulate
-from csiloc_flows.cli import main
 
 PATIENCE = 300
 """Seconds. Only a hang takes this long."""
+MEMBERS = [{"layers": 2, "width": 16}, {"layers": 1, "width": 24, "augmentation": 0.5, "fold": 1}]
 
 
 class Site:
@@ -98,6 +99,21 @@ class Site:
             values |= {"surveys": {"lab": {"data": "data/raw/lab", "recipe": "knn"}}, "simulations": {}, "studies": {}}
             values |= params
         return self
+
+    def init_ensemble(self, members=MEMBERS, epochs=5, **params):
+        lab = {"data": "data/raw/lab", "recipe": "slope-ensemble"}
+        return self.init(surveys={"lab": lab}, slope_ensemble={"epochs": epochs, "members": members}, **params)
+
+    def worker(self):
+        """A worker is forked from the fork server, and so shows the same command."""
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if all("forkserver" in " ".join(each.cmdline()) for each in (process, process.parent())):
+                    return process
+        return None
+
+    def results(self):
+        return {file: file.read_bytes() for file in (self.root / "results").rglob("*") if file.is_file()}
 
     def add_visit(self, number, samples=400):
         survey = simulate(Simulation(preset="tiny", track_seed=number, samples=samples))
@@ -190,38 +206,64 @@ class Site:
         return folder / "bin"
 
 
+@contextmanager
+def sites(tmp_path_factory):
+    """Makes sites, and ends their processes afterwards. The space is in every path on purpose."""
+    made = []
+
+    def make(name="my site"):
+        made.append(Site(tmp_path_factory.mktemp("flows") / name))
+        return made[-1]
+
+    try:
+        yield make
+    finally:
+        for site in made:
+            site.close()
+
+
 @pytest.fixture(scope="module")
 def make_site(tmp_path_factory):
-    """Sites that last for a test file. The space is in every path on purpose."""
-    sites = []
-
-    def make():
-        sites.append(Site(tmp_path_factory.mktemp("flows") / "my site"))
-        return sites[-1]
-
-    yield make
-    for site in sites:
-        site.close()
-
-
-@pytest.fixture
-def cli(capsys):
-    """Runs a command in this process, and returns what it printed to each stream."""
-
-    def run(*words, ok=True):
-        capsys.readouterr()
-        status = main([str(word) for word in words])
-        out, err = capsys.readouterr()
-        assert (status == 0) == ok, out + err
-        assert ok or (not out and err.splitlines()[-1].startswith("csiloc: ") and "Traceback" not in err), out + err
-        return out, err
-
-    return run
+    with sites(tmp_path_factory) as make:
+        yield make
 
 
 @pytest.fixture(scope="session")
-def tiny():
-    return simulate(Simulation(preset="tiny"))
+def trained(tmp_path_factory):
+    """A project after its first `dvc repro` and commit. Tests only read it; `project` is a copy to change."""
+    with sites(tmp_path_factory) as make:
+        site = make().init_ensemble()
+        site.raw = {file: (file.read_bytes(), file.stat().st_mtime) for file in (site.root / "data/raw/lab").iterdir()}
+        site.run("dvc", "repro")
+        site.run("git", "add", ".")
+        site.run("git", "commit", "-m", "First model")
+        yield site
+
+
+@pytest.fixture
+def project(trained, tmp_path_factory):
+    with sites(tmp_path_factory) as make:
+        site = make("größe (1) 100% #2")
+        shutil.copytree(trained.root, site.root, symlinks=True, dirs_exist_ok=True)
+        yield site
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on the PATH")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        context.set_default_timeout(120_000)
+        yield context.new_page()
 
 
 @pytest.fixture(scope="session")

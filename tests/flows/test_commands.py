@@ -68,7 +68,8 @@ def test_predict_prints_what_the_library_gives(site, cli):
     expected = csiloc.load("model").predict(csiloc.read("unlabelled.npz"))
     printed = pd.read_csv(StringIO(cli("predict", "model", "unlabelled.npz")[0]))
     pd.testing.assert_frame_equal(printed, expected)
-    assert not cli("predict", "model", "unlabelled.npz", "--out", "out/located.csv")[0]
+    for _ in range(2):
+        assert not cli("predict", "model", "unlabelled.npz", "--out", "out/located.csv")[0]
     assert pd.read_csv("out/located.csv").equals(printed)
 
 
@@ -106,6 +107,10 @@ def test_inspect_counts_and_plots(site, cli):
         ("train all.npz --out .", "left alone"),
         ("predict model narrow.npz --out result", "trained on (1, 4, 32)"),
         ("predict model all.npz --out all.npz", "left alone"),
+        ("predict model all.npz --out new.npz", "left alone"),
+        ("predict model all.npz --out model/model.json", "left alone"),
+        ("evaluate model all.npz --out model/model.safetensors", "left alone"),
+        ("train all.npz --set compute.device=gpu", "device"),
         ("predict absent all.npz", "not a csiloc model"),
         ("predict models:/lab@champion all.npz", "No model is registered"),
         ("evaluate model unlabelled.npz --out result", "no positions"),
@@ -119,6 +124,9 @@ def test_a_mistake_gets_one_message_and_starts_nothing(site, cli, words, cause):
 
 def test_init_keeps_what_is_there(tmp_path, cli):
     (tmp_path / ".gitignore").write_text("mine")
+    (tmp_path / "plans/floors").mkdir(parents=True)
+    assert "`plans`" in cli("init", tmp_path, ok=False)[1]
+    (tmp_path / "plans").rename(tmp_path / "drawings")
     cli("init", tmp_path)
     assert {"mine", "/mlartifacts/"} <= set((tmp_path / ".gitignore").read_text().splitlines())
     (tmp_path / "params.yaml").write_text("seed: 7")

@@ -1,73 +1,63 @@
-"""One pipeline is broken in each way in turn, and must end as an unbroken run would."""
+"""A retraining is broken in each way, keeps the last results, and must end as an unbroken run would."""
 
 import os
 import resource
 import signal
-from contextlib import suppress
 
-import psutil
 import pytest
 
 pytestmark = pytest.mark.slow
 
-SMALL, LARGE = {"layers": 1, "width": 8}, {"layers": 3, "width": 1024}
+LARGE = {"layers": 3, "width": 1024}
 
 
-@pytest.fixture(scope="module")
-def site(make_site):
-    return make_site().init(
-        surveys={"lab": {"data": "data/raw/lab", "recipe": "slope-ensemble"}},
-        slope_ensemble={"epochs": 30, "members": [SMALL, LARGE]},
-    )
+@pytest.fixture
+def site(project):
+    """Its next run has one large member to train."""
+    with project.params() as params:
+        params["slope_ensemble"]["members"].append(LARGE)
+    return project
 
 
-def worker(site):
-    """A worker is forked from the fork server, and so shows the same command."""
-    for process in site.processes():
-        with suppress(psutil.Error):
-            if all("forkserver" in " ".join(each.cmdline()) for each in (process, process.parent())):
-                return process
-    return None
-
-
-def test_kill_9_leaves_no_process_and_no_result(site):
-    repro = site.start("dvc", "repro")
-    site.wait_for(lambda: site.mlflow("SELECT 1 FROM runs WHERE status = 'FINISHED'"), repro)
+def test_after_kill_9_and_ctrl_c_nothing_runs_on_or_is_shown_as_running(site):
+    before, repro = site.results(), site.start("dvc", "repro")
+    site.wait_for(site.worker, repro)
     os.killpg(repro.pid, signal.SIGKILL)
     repro.wait()
     site.wait_for(lambda: not site.processes())
-    [site.finished] = site.versions("lab-members")
     assert site.shown_as_running()
-    assert not (site.root / "results/lab/model").exists()
 
-
-def test_ctrl_c_closes_its_own_runs_and_those_of_the_crash(site):
     repro = site.start("dvc", "repro")
-    site.wait_for(lambda: worker(site), repro)
+    site.wait_for(site.worker, repro)
     os.killpg(repro.pid, signal.SIGINT)
     assert repro.wait() != 0
     site.wait_for(lambda: not site.processes())
     assert "csiloc: interrupted" in repro.output()
     assert "Traceback" not in repro.output()
     assert not site.shown_as_running()
+    assert site.results() == before
 
 
-def test_a_disk_that_takes_no_more_gets_one_message(site):
-    """The limit lets the databases grow, but not the large member's weights."""
+@pytest.mark.parametrize(("room", "cause"), [(2**23, "File too large"), (2**17, "Is the disk full?")])
+def test_a_disk_that_takes_no_more_gets_one_message(site, room, cause):
+    """The first limit stops the large member's weights, and the second a new MLflow database."""
+    if room < (database := site.root / "mlflow.db").stat().st_size:
+        database.unlink()
+    before = site.results()
     failed = site.run(
-        "dvc", "repro", ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [2**23] * 2)
+        "dvc", "repro", ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [room] * 2)
     )
     [message] = [line for line in failed.stderr.splitlines() if line.startswith("csiloc:")]
-    assert "File too large" in message
-    assert site.versions("lab-members") == [site.finished]
+    assert cause in message
+    assert site.results() == before
 
 
 def test_a_killed_worker_is_replaced_and_the_result_is_that_of_an_unbroken_run(site, same_predictions):
     repro = site.start("dvc", "repro")
-    site.wait_for(lambda: worker(site), repro).kill()
+    site.wait_for(site.worker, repro).kill()
     assert repro.wait() == 0, repro.output()
     assert site.prefect("SELECT run_count FROM task_run WHERE run_count > 1") == [(2,)]
-    assert "1 trained, 1 taken from the registry" in repro.output()
+    assert "1 trained, 2 taken from the registry" in repro.output()
     assert not site.shown_as_running()
     assert not list((site.root / ".csiloc/work/sessions").iterdir())
     same_predictions(site.root / "results/lab/model", site.root / "data/raw/lab")

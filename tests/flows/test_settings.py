@@ -34,8 +34,8 @@ def load(tmp_path, text):
 def test_the_template_holds_the_defaults_but_for_promotion():
     params = Params.load(CHECKOUT / "params.yaml")
     assert set(params.shared) == set(Job.model_fields) - {"name", "data", "recipe"}
-    for name in ("table", "rooms"):
-        assert params.job(name).settings == Settings(split={"promotion": 0.05})
+    for name, kind in (("table", "random"), ("rooms", "auto")):
+        assert params.job(name).settings == Settings(split={"kind": kind, "promotion": 0.05})
 
 
 def test_the_docs_name_every_command_and_setting():
@@ -135,10 +135,13 @@ def test_the_feature_cache_keeps_the_newest_and_is_left_alone_while_another_run_
     project = Project(tmp_path)
     with open_session(project, Compute(cache_gb=250e-9)) as session:
         session.features.mkdir()
+        (session.features / "mine.npy").write_bytes(bytes(1000))
+        (session.scratch.parent / "mine").mkdir()
         for age in range(4):
-            (file := session.features / f"{age}.npy").write_bytes(bytes(100))
+            (file := session.features / f"{age:032}.npy").write_bytes(bytes(100))
             os.utime(file, (0, 1000 - age))
         with open_session(project, Compute(cache_gb=0)):
             pass
-        assert len(list(session.features.iterdir())) == 4
-    assert sorted(file.name for file in session.features.iterdir()) == ["0.npy", "1.npy"]
+        assert len(list(session.features.iterdir())) == 5
+    assert sorted(file.name for file in session.features.iterdir()) == [f"{0:032}.npy", f"{1:032}.npy", "mine.npy"]
+    assert (session.scratch.parent / "mine").is_dir()

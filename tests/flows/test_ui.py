@@ -1,8 +1,7 @@
-"""One `csiloc ui` over one project, used through its APIs and in a browser."""
+"""`csiloc ui` over a project, used through its APIs and in a browser."""
 
 import os
 import re
-import shutil
 import signal
 import socket
 import sqlite3
@@ -15,15 +14,10 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-MEMBERS = [{"layers": 1, "width": 16, "learning_rate": 0.01}, {"layers": 2, "width": 32, "learning_rate": 0.01}]
 
-
-@pytest.fixture(scope="module")
-def site(make_site):
-    return make_site().init(
-        surveys={"lab": {"data": "data/raw/lab", "recipe": "slope-ensemble"}},
-        slope_ensemble={"epochs": 10, "members": MEMBERS},
-    )
+@pytest.fixture
+def site(project):
+    return project
 
 
 def open_ui(site, *flags):
@@ -34,22 +28,9 @@ def open_ui(site, *flags):
     return SimpleNamespace(process=process, mlflow=mlflow, prefect=prefect, deployment=deployment)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def ui(site):
     return open_ui(site, "--mlflow-port", 0, "--prefect-port", 0)
-
-
-@pytest.fixture(scope="module")
-def page():
-    from playwright.sync_api import expect, sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(120_000)
-        expect.set_options(timeout=120_000)
-        yield page
 
 
 def start_run(site, ui, **parameters):
@@ -67,7 +48,13 @@ def finished(site, ui, count):
     return site.wait_for(ended, ui.process)
 
 
-def test_both_listen_on_loopback_and_refuse_other_origins(site, ui):
+def slow_down(site):
+    """From now on, a training never ends by itself."""
+    with site.params() as params:
+        params["slope_ensemble"]["epochs"] = 100_000
+
+
+def test_the_servers_refuse_other_origins_and_lose_no_write(site, ui):
     listening = [each.laddr.ip for process in site.processes() for each in process.net_connections() if not each.raddr]
     assert set(listening) == {"127.0.0.1"}
     for address, path in ((ui.mlflow, "/api/2.0/mlflow/experiments/create"), (ui.prefect, "/api/variables/")):
@@ -82,9 +69,7 @@ def test_both_listen_on_loopback_and_refuse_other_origins(site, ui):
         assert site.http(address + path, body, Origin=address)[0] in (200, 201)
     assert "already" in site.run("csiloc", "ui", ok=False).stderr
 
-
-def test_a_write_that_meets_another_is_not_lost(site, ui):
-    """The browser does not try again when Prefect says that its database is busy."""
+    # The browser does not try again when Prefect says that its database is busy.
     with closing(sqlite3.connect(site.root / ".csiloc/prefect/prefect.db", 60, check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
         Timer(0.5, other.rollback).start()
@@ -94,7 +79,42 @@ def test_a_write_that_meets_another_is_not_lost(site, ui):
     assert site.http(f"{ui.prefect}/api/flow_runs/{run['id']}", method="DELETE")[0] == 204
 
 
-def test_a_browser_edits_the_schedule_and_starts_the_deployment(site, ui, page):
+def test_a_browser_reads_a_versions_page_and_follows_links_that_were_made_for_other_ports(site, ui, page):
+    from playwright.sync_api import expect
+
+    [run] = site.versions("lab")
+    [(experiment, name)] = site.mlflow("SELECT experiment_id, name FROM runs WHERE run_uuid = ?", run)
+    [(member,)] = site.mlflow("SELECT name FROM runs WHERE run_uuid = ?", site.versions("lab-members")[0])
+
+    def follow(label):
+        page.goto(page.get_by_role("link", name=label, exact=True).first.evaluate("link => link.href"))
+
+    page.goto(f"{ui.mlflow}/#/models/lab/versions/1")
+    expect(page.get_by_text("This version was promoted. There was no champion before it.")).to_be_visible()
+    expect(page.get_by_text(site.tags(run)["verdict"])).to_be_visible()
+    follow(member)
+    expect(page).to_have_url(f"{ui.mlflow}/#/models/lab-members/versions/1")
+
+    page.goto(f"{ui.mlflow}/#/experiments/{experiment}/runs")
+    page.get_by_role("row").filter(has=page.get_by_role("link", name=name)).get_by_role("button").first.click()
+    for each in ("mlp 2x16", "mlp 1x24"):
+        page.get_by_role("row").filter(has=page.get_by_role("link", name=each)).get_by_role("checkbox").first.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_role("heading", name="Comparing 2 Runs")).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile(r"^width (16 24|24 16)$"))).to_be_attached()
+
+    page.goto(f"{ui.mlflow}/#/experiments/{experiment}/runs/{run}")
+    follow("This run in Prefect")
+    expect(page.get_by_text(name).first).to_be_visible()
+    page.get_by_role("tab", name="Artifacts").click()
+    expect(page.get_by_role("link", name=f"{member} in MLflow", exact=True)).to_be_visible()
+    follow("This run in MLflow")
+    expect(page).to_have_url(f"{ui.mlflow}/#/experiments/{experiment}/runs/{run}")
+
+
+def test_a_browser_edits_the_schedule_starts_a_run_and_cancels_it(site, ui, page):
+    slow_down(site)
+    before = site.results()
     page.goto(f"{ui.prefect}/deployments")
     page.get_by_role("link", name="pipeline").first.click()
     page.get_by_role("complementary").get_by_role("button", name="Open menu").first.click()
@@ -107,57 +127,31 @@ def test_a_browser_edits_the_schedule_and_starts_the_deployment(site, ui, page):
         page.get_by_role("menuitem", name="Quick run").click()
     assert created.value.status == 201, (site.root / ".csiloc/prefect.log").read_text()
     page.goto("about:blank")
-    assert finished(site, ui, 1)[0]["state_name"] == "Completed"
-    assert site.champion("lab") == 1
+    site.wait_for(site.worker, ui.process)
+    page.goto(f"{ui.prefect}/runs/flow-run/{created.value.json()['id']}")
+    cancel(page)
+    assert finished(site, ui, 1)[0]["state_name"] == "Cancelled"
+    site.wait_for(lambda: not site.shown_as_running() and not site.worker(), ui.process)
+    assert site.results() == before
 
+    # The next run is not busy, and the Cancel of its stage's own run stops it too.
+    start_run(site, ui)
+    site.wait_for(site.worker, ui.process)
+    [(inner,)] = site.prefect("SELECT id FROM flow_run WHERE state_type = 'RUNNING' AND deployment_id IS NULL")
+    status, _ = site.http(f"{ui.prefect}/api/flow_runs/{inner}/set_state", {"state": {"type": "CANCELLING"}})
+    assert status == 201
+    assert "interrupted" in finished(site, ui, 2)[1]["state"]["message"]
+    assert site.prefect("SELECT state_type FROM flow_run WHERE id = ?", inner) == [("CANCELLED",)]
 
-def test_a_browser_compares_two_members_and_follows_the_links_both_ways(site, ui, page):
-    from playwright.sync_api import expect
-
-    [run] = site.versions("lab")
-    [(experiment, name)] = site.mlflow("SELECT experiment_id, name FROM runs WHERE run_uuid = ?", run)
-    page.goto(f"{ui.mlflow}/#/experiments/{experiment}/runs")
-    page.get_by_role("row").filter(has=page.get_by_role("link", name=name)).get_by_role("button").first.click()
-    for member in ("mlp 1x16", "mlp 2x32"):
-        page.get_by_role("row").filter(has=page.get_by_role("link", name=member)).get_by_role("checkbox").first.check()
-    page.get_by_role("button", name="Compare").click()
-    expect(page.get_by_role("heading", name="Comparing 2 Runs")).to_be_visible()
-    expect(page.get_by_role("row", name=re.compile(r"^width (16 32|32 16)$"))).to_be_attached()
-
-    page.goto(f"{ui.mlflow}/#/experiments/{experiment}/runs/{run}")
-    page.goto(page.get_by_role("link", name="This run in Prefect").get_attribute("href"))
-    expect(page.get_by_text(name).first).to_be_visible()
-    page.get_by_role("tab", name="Artifacts").click()
-    back = page.get_by_role("link", name="This run in MLflow", exact=True)
-    expect(back).to_have_attribute("href", f"{ui.mlflow}/#/experiments/{experiment}/runs/{run}")
-    page.goto("about:blank")
-
-
-def test_new_files_are_picked_up_once_by_runs_that_do_not_overlap(site, ui):
-    assert start_run(site, ui, force="perhaps")[0] == 409
-    site.add_visit(1, samples=1200)
-    assert [start_run(site, ui)[0] for _ in range(2)] == [201, 201]
-    _, first, second = finished(site, ui, 3)
-    assert (first["state_name"], second["state_name"]) == ("Completed", "Unchanged")
-    assert datetime.fromisoformat(first["end_time"]) <= datetime.fromisoformat(second["start_time"])
-    assert "nfiles: 2" in (site.root / "data/raw/lab.dvc").read_text()
-    [_, newer] = site.versions("lab")
-    assert site.tags(newer)["promotion.decision"] == "promoted"
-    assert site.champion("lab") == 2
-
-
-def test_ctrl_c_in_the_middle_of_a_run_leaves_no_process(site, ui):
-    start_run(site, ui, force=True)
-    site.wait_for(lambda: site.mlflow("SELECT 1 FROM runs WHERE status = 'RUNNING'"), ui.process)
+    # So does Ctrl-C, and a restart keeps the edited schedule.
+    start_run(site, ui)
+    site.wait_for(site.worker, ui.process)
     os.killpg(ui.process.pid, signal.SIGINT)
     assert ui.process.wait(120) == 0, ui.process.output()
     assert not site.processes()
     for address in (ui.mlflow, ui.prefect):
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
-
-
-def test_a_restart_keeps_the_edited_schedule_and_shows_nothing_running(site, ui):
     again = open_ui(site)
     assert (again.mlflow, again.prefect) == (ui.mlflow, ui.prefect)
     assert [each["schedule"]["cron"] for each in again.deployment["schedules"]] == ["30 4 29 2 *"]
@@ -165,3 +159,24 @@ def test_a_restart_keeps_the_edited_schedule_and_shows_nothing_running(site, ui)
     assert not site.shown_as_running()
     again.process.kill()
     site.wait_for(lambda: not site.processes())
+
+
+def cancel(page):
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name="Cancel").click()
+    with page.expect_response("**/set_state"):
+        page.get_by_role("alertdialog").get_by_role("button", name=re.compile("Confirm|Cancel flow run", re.I)).click()
+    page.goto("about:blank")
+
+
+def test_a_run_says_unchanged_only_if_it_changed_nothing_and_links_to_what_it_made(site, ui):
+    assert start_run(site, ui, force="perhaps")[0] == 409
+    site.run("dvc", "exp", "run", "-S", "slope_ensemble.epochs=150")
+    assert site.champion("lab") == 1
+    assert [start_run(site, ui, surveys=["lab"])[0] for _ in range(2)] == [201, 201]
+    first, second = finished(site, ui, 2)
+    assert (first["state_name"], second["state_name"]) == ("Completed", "Unchanged")
+    assert datetime.fromisoformat(first["end_time"]) <= datetime.fromisoformat(second["start_time"])
+    assert site.champion("lab") == 2
+    [(card,)] = site.prefect("SELECT description FROM artifact WHERE flow_run_id = ?", first["id"])
+    assert "#/models/lab/versions/2" in card
