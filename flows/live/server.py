@@ -13,7 +13,7 @@ from csiloc.errors import CsilocError
 from csiloc_flows.live.app import application
 from csiloc_flows.live.hosts import OwnHosts
 from csiloc_flows.live.service import Service
-from csiloc_flows.services.wrappers import same_origin_only
+from csiloc_flows.services.middleware import same_origin_only
 
 GRACE_SECONDS = 3
 
