@@ -9,8 +9,8 @@ from csiloc.ensemble.combiner import Combined, Combiner
 from csiloc.estimators.base import Prediction, distance
 from csiloc.estimators.candidates import draws, geometric_median
 
-RIDGE = 0.3
-"""Per independent unit of evidence: with few units, the pool stays close to a plain average."""
+RIDGE = 10.0
+"""Over the squared number of independent units: with a handful, the pool stays close to its prior."""
 PRIOR_SLOPES = (-0.7, -0.7, 0.0)
 """Before any evidence, a member counts for more where it is surer, or less spread out, than it usually is."""
 EVIDENCE_LIMIT, LEAST_SCALE = 4.0, 0.1
@@ -87,8 +87,8 @@ class Pool(Combiner):
             others = np.einsum("nmk,nk->nm", apart, weights)
             slope = errors - others
             pull = weights * (slope - np.vecdot(weights, slope)[:, None]) * share[:, None]
-            value = share @ np.vecdot(weights, errors - others / 2) + RIDGE / units * (flat @ flat) / 2
-            return value, (np.einsum("nm,nme->me", pull, design) + RIDGE / units * away).ravel()
+            value = share @ np.vecdot(weights, errors - others / 2) + RIDGE / units**2 * (flat @ flat) / 2
+            return value, (np.einsum("nm,nme->me", pull, design) + RIDGE / units**2 * away).ravel()
 
         options = {"maxiter": ITERATIONS, "ftol": 1e-5}
         best = minimize(loss, np.zeros(prior.size), jac=True, method="L-BFGS-B", options=options).x

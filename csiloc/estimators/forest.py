@@ -24,7 +24,7 @@ class Forest(Estimator):
     """
 
     trees: int = 48
-    tried: float = 0.2
+    tried: float = 0.3
     bag: float = 0.8
     repeats: int = 4
     most_rows: int = 1000

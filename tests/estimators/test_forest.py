@@ -14,7 +14,7 @@ def smooth_survey(samples):
 def test_the_forest_is_as_good_as_scikit_learns():
     values, position = smooth_survey(600)
     ours = Forest(bag=1).fit([values[:500]], position[:500]).predict([values[500:]])
-    theirs = ExtraTreesRegressor(48, max_features=0.2, random_state=0).fit(values[:500], position[:500])
+    theirs = ExtraTreesRegressor(48, max_features=0.3, random_state=0).fit(values[:500], position[:500])
     errors = [distance(each, position[500:]).mean() for each in (ours.estimate, theirs.predict(values[500:]))]
     assert errors[0] < 1.15 * errors[1]
     assert distance(ours.points.mean(1), ours.estimate).mean() < errors[0] / 2

@@ -21,8 +21,6 @@ SHRINKAGE = 0.5
 """Of the residuals' covariance towards its diagonal: a few dozen places cannot tell every correlation."""
 DEGREES_OF_FREEDOM = 8
 """Of the Student's t likelihood. A sample that fits nowhere, as after a change of gain, then says little."""
-NEIGHBOURS, WIDEST_GAP, MOST_MIDPOINTS = 8, 2.5, 600
-"""Points halfway to so many neighbours are candidates too, across up to so many usual spacings."""
 REPEATS, MOST_ROWS = 24, 4000
 
 
@@ -53,7 +51,7 @@ class TrendMap(PlaceEstimator):
     """Each array's part of each block is a view, whose residuals are correlated. Views that are unknown are left out.
 
     centres_, whiteners_, maps_: for each block, (arrays, 1, values), (arrays, values, values) and
-    (arrays, places, values): the whitened trend at the surveyed places and between them.
+    (arrays, places, values): the whitened trend at each place.
     """
 
     centres_: list[np.ndarray] = field(init=False)
@@ -61,8 +59,7 @@ class TrendMap(PlaceEstimator):
     maps_: list[np.ndarray] = field(init=False)
 
     def learn(self, blocks: Blocks, place: np.ndarray, visit: np.ndarray) -> None:
-        surveyed, rows = self.places_, spread_over(visit, REPEATS, MOST_ROWS, np.random.default_rng(0))
-        self._add_midpoints()
+        rows = spread_over(visit, REPEATS, MOST_ROWS, np.random.default_rng(0))
         views = [by_array(block[rows], self.arrays) for block in blocks]
         self.centres_ = [np.zeros((view.shape[1], 1, view.shape[2]), np.float32) for view in views]
         self.whiteners_ = [np.zeros((view.shape[1], view.shape[2], view.shape[2]), np.float32) for view in views]
@@ -78,7 +75,7 @@ class TrendMap(PlaceEstimator):
                     )
         for key, group in alike.items():
             averages = [means(values, number) for _, _, values, number in group]
-            trends = _trends(surveyed[np.frombuffer(key, place.dtype)], np.hstack(averages), self.places_)
+            trends = _trends(self.places_[np.frombuffer(key, place.dtype)], np.hstack(averages), self.places_)
             cuts = np.cumsum([each.shape[1] for each in averages])[:-1]
             for (block, array, values, number), mapped, left_out in zip(
                 group, *(np.hsplit(each, cuts) for each in trends), strict=True
@@ -86,18 +83,6 @@ class TrendMap(PlaceEstimator):
                 self.centres_[block][array] = centre = values.mean(0)
                 self.whiteners_[block][array] = whitener = _whitener(values, left_out, number)
                 self.maps_[block][array] = (mapped - centre) @ whitener
-
-    def _add_midpoints(self) -> None:
-        if (count := len(self.places_)) < 2:
-            return
-        reach, near = floor.tree(self.places_).query(self.places_, range(2, min(NEIGHBOURS + 1, count) + 1))
-        spacing = np.median(reach[:, 0])
-        first, rank = np.nonzero(reach <= WIDEST_GAP * spacing)
-        ends = np.column_stack([first, near[first, rank]])
-        ends = ends[np.unique(floor.cells(self.places_[ends].mean(1), spacing / 2 + 1e-6), return_index=True)[1]]
-        ends = np.vstack([np.arange(count).repeat(2).reshape(-1, 2), ends[:: 1 + len(ends) // MOST_MIDPOINTS]])
-        ends = ends[np.lexsort(self.places_[ends].mean(1).T)]
-        self.places_, self.hearing_ = self.places_[ends].mean(1), self.hearing_[ends].mean(1)
 
     @cached_property
     def _squares(self) -> list[np.ndarray]:

@@ -23,6 +23,10 @@ FEWEST_BANDS, MOST_BANDS, SUBCARRIERS_PER_BAND = 15, 48, 4
 """A room's channel has few independent values in 20 MHz, and averaging over a band takes noise away."""
 MOST_VALUES = 1024
 """Bands of all antennas together, as long as each keeps four."""
+BANDS_POWER, COHERENCE_POWER = 12.0, 7.0
+"""Distances differ less among many values than among few, so their power must be higher to tell as much."""
+TREES = 24
+"""One for each candidate."""
 
 
 def stage(work: Workspace, task: Task, offered: ChannelFeatures, physical: Members) -> Stage:
@@ -43,19 +47,21 @@ def stage(work: Workspace, task: Task, offered: ChannelFeatures, physical: Membe
         steady += (PhaseCurves(products), NeighbourPhases(products, 2), Coherence(products, (2, 4)))
         locked, coherence = (NeighbourPhases(products),), (Coherence(products, (0, 1)),)
 
-    everything = (bands, selectivity, levels, *coherence, *locked)
+    slow = (selectivity, levels, *coherence)
     members: Members = {
         "kernel steady": (steady, KernelClassifier(arrays, classes)),
         "kernel all": ((*steady, levels, *locked), KernelClassifier(arrays, classes)),
-        "knn": ((*(coherence or [bands]), levels), NearestPlaces(arrays, classes)),
-        "forest": (everything, Forest(32, classes=classes, seed=work.settings.seed)),
+        "knn bands": ((bands, levels, *locked), NearestPlaces(arrays, classes, BANDS_POWER)),
+        "forest": ((bands, *slow), Forest(TREES, classes=classes, seed=work.settings.seed)),
     }
+    if coherence:
+        members["knn coherence"] = (*coherence, levels), NearestPlaces(arrays, classes, COHERENCE_POWER)
     if not classes:
-        members["trend map"] = (selectivity, levels, *coherence), TrendMap(arrays)
+        members["trend map"] = slow, TrendMap(arrays)
     for family in offered.families:
         if isinstance(family.feature, CustomFeature):
             members[f"kernel {family.name}"] = (bands, family.feature), KernelClassifier(arrays, classes)
-    members |= physical | own_members(work, everything)
+    members |= physical | own_members(work, (bands, *slow))
     return Stage(task, specs(work, task, members), combine=pool, novelty=(bands,))
 
 
