@@ -17,7 +17,7 @@ from csiloc.inference.model import HeldOutRecord, Model
 from csiloc.inference.posterior import Posterior
 from csiloc.inference.site import EarlyExit, Site
 from csiloc.places import means, thinned
-from csiloc.recipes.calibration import calibrate, fit_bursts, fit_classifier, fit_novelty
+from csiloc.recipes.calibration import calibrate, errors_to_cover, fit_bursts, fit_classifier, fit_novelty
 from csiloc.recipes.held_out import HeldOut, rows_held_by_all
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.notes import member_notes
@@ -124,8 +124,9 @@ class _Builder:
     def _site(self, stage: Stage, held: OutOfFold) -> Site:
         assert stage.combine is not None
         data, combiner = self.data, stage.combine(held)
-        estimate, _, scores = combiner.combine(held.predictions)
-        scale = ErrorScale.fit(scores, distance(estimate, held.true), held.units)
+        estimate, shares, scores = combiner.combine(held.predictions)
+        expected = np.vecdot(shares, np.column_stack([each.spread(estimate) for each in held.predictions]))
+        scale = ErrorScale.fit(scores, errors_to_cover(distance(estimate, held.true), expected, data), held.units)
         surveyed = data.position[data.rows(stage.task)]
         lead = _lead(held)
         members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])

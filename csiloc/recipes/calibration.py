@@ -29,6 +29,8 @@ its chance of being wrong."""
 PERTURBED_PASS = 0.95
 """The share of samples with another gain, or with lost arrays, that the novelty detector must pass."""
 FEWEST_BURSTS = 8
+LEAST_SPREADS = 1.5
+"""Where places recur, the radius is at least this many expected errors. It then held 90% on later days."""
 CLASSIFIER_RIDGE = 1.0
 """Per unit of evidence, towards equal weights and votes that are taken at face value."""
 
@@ -56,12 +58,22 @@ def fit_novelty(features: tuple[Feature, ...], lead: Fitted, data: Dataset) -> t
     return whole, by_row
 
 
+def errors_to_cover(errors: np.ndarray, expected: np.ndarray, data: Dataset) -> np.ndarray:
+    """The held-out errors that the radius must hold, given those that their posteriors expected.
+
+    A place that is recognized has no error at all. Nine such hits in ten would shrink every radius to nothing, which
+    holds only for as long as the room does not change.
+    """
+    return np.maximum(errors, LEAST_SPREADS * expected) if data.places_recur else errors
+
+
 def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Dataset) -> None:
     """Set the radius, and how small it must be for a reliable answer, from the posterior of held-out rows."""
     if not model.sites:
         return
     errors = distance(posterior.estimate, data.position[rows])
-    model.calibration = conformal_quantile(errors / posterior.scale, COVERAGE)
+    expected = np.vecdot(distance(posterior.points, posterior.estimate[:, None]), posterior.weights)
+    model.calibration = conformal_quantile(errors_to_cover(errors, expected, data) / posterior.scale, COVERAGE)
     for name, site in model.sites.items():
         own = data.environment[rows] == data.sites.index(name)
         surveyed = data.position[data.rows(locating(name))]
@@ -111,4 +123,5 @@ def fit_bursts(model: Model, posterior: Posterior, rows: np.ndarray, data: Datas
     errors = {rule: distance(each.estimate, true)[several] for rule, each in fused.items()}
     rule = min(errors, key=lambda rule: errors[rule].mean())
     factor = conformal_quantile(errors[rule] / fused[rule].scale[several].clip(1e-9), COVERAGE)
-    return BurstFusion(rule, factor, float(np.median(sizes[several])))
+    # Bursts at surveyed places are mostly exact hits, and whatever changes from day to day changes for all packets.
+    return BurstFusion(rule, max(factor, 1.0) if data.places_recur else factor, float(np.median(sizes[several])))

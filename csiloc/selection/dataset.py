@@ -126,6 +126,13 @@ class Dataset:
         pairs = np.unique(np.column_stack([self.zone[rows], self.split.fold[rows]]), axis=0)
         return np.asarray(np.bincount(pairs[:, 0], minlength=self.zone.max() + 1)[self.zone] > 1)
 
+    @cached_property
+    def places_recur(self) -> bool:
+        """Whether most places were surveyed in several units, such as days, so that held-out samples revisit them."""
+        rows = self.split.available
+        visited = np.unique(np.column_stack([self.split.place[rows], self.split.unit[rows].astype(np.int64)]), axis=0)
+        return bool((np.unique(visited[:, 0], return_counts=True)[1] > 1).mean() > 0.5)
+
     def origin(self, task: Task) -> np.ndarray:
         """The corner of the surveyed box. Members work from it, since float32 cannot hold map coordinates."""
         return np.zeros(0) if task.classifies else np.asarray(self.position[self.rows(task)].min(0))

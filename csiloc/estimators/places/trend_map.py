@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from csiloc.estimators import floor
 from csiloc.estimators.base import Blocks, distance
 from csiloc.estimators.places.base import LEAST_VARIANCE, PlaceEstimator, by_array
 from csiloc.estimators.sampling import spread_over

@@ -16,7 +16,7 @@ from csiloc.features.legendre import Shape
 from csiloc.features.pairs import Coherence, NeighbourPhases, PhaseCurves, Products
 from csiloc.recipes.auto.common import Members, own_members, pool, specs
 from csiloc.recipes.auto.dense import ChannelFeatures
-from csiloc.recipes.stage import Stage, Workspace
+from csiloc.recipes.stage import OutOfFold, Stage, Workspace
 from csiloc.selection.dataset import Task
 
 FEWEST_BANDS, MOST_BANDS, SUBCARRIERS_PER_BAND = 15, 48, 4
@@ -62,7 +62,14 @@ def stage(work: Workspace, task: Task, offered: ChannelFeatures, physical: Membe
         if isinstance(family.feature, CustomFeature):
             members[f"kernel {family.name}"] = (bands, family.feature), KernelClassifier(arrays, classes)
     members |= physical | own_members(work, (bands, *slow))
-    return Stage(task, specs(work, task, members), combine=pool, novelty=(bands,))
+
+    def select(held: OutOfFold) -> OutOfFold:
+        """A physical model either resolves the fading, and is then far ahead, or is of no use."""
+        scored = list(zip(held.members, held.scores, strict=True))
+        plain = min(score for each, score in scored if each.spec.name not in physical)
+        return held.only(each for each, score in scored if each.spec.name not in physical or score < plain)
+
+    return Stage(task, specs(work, task, members), select, pool, novelty=(bands,))
 
 
 def _levels_are_logged(work: Workspace) -> bool:
