@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from threading import Event, Thread
+from typing import Any
 
 import uvicorn
 
@@ -38,14 +39,17 @@ def address(listener: socket.socket) -> str:
     return f"http://{host}:{port}"
 
 
+def guarded(service: Service, names: Iterable[str], is_loopback: bool) -> Any:
+    return same_origin_only(application(service), OwnHosts(names, is_loopback))
+
+
 def serve(
     service: Service, listener: socket.socket, names: Iterable[str], jobs: Sequence[Callable[[], None]], stop: Event
 ) -> None:
     """Until a signal comes, or a job fails. The jobs end once `stop` is set."""
-    guarded = same_origin_only(application(service), OwnHosts(names, is_loopback(listener)))
     server = uvicorn.Server(
         uvicorn.Config(
-            guarded,
+            guarded(service, names, is_loopback(listener)),
             log_level="error",
             ws="none",
             lifespan="off",
