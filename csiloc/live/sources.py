@@ -60,6 +60,8 @@ class Sources:
             recording = pieces(survey)
             yield from map(_with_group, paced(recording, stop) if replay else recording)
             return
+        # Pacing a pipe or a growing file would keep the map behind by whatever had piled up at the start.
+        replay = replay and not (self.wait or any(Source.parse(name).is_live for name in self.names))
         names, shape = model.layout.array_names, model.layout.shape
         arriving = follow(
             self.names, self._options(model), array_names=names, shape=shape, wait=self.wait, replay=replay,

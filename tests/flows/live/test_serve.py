@@ -39,7 +39,7 @@ def test_what_cannot_be_served_is_explained(site, cli, channels):
 
 @pytest.mark.slow
 def test_a_new_champion_is_taken_up_and_no_request_is_dropped(site, serve, channels, tiny, tmp_path):
-    from csiloc.registry import promotion, store
+    from csiloc.registry import store
     from csiloc.registry.project import Project
 
     csiloc.Localizer("knn").fit(replace(tiny, position=tiny.position + 10)).save(tmp_path / "moved")
@@ -48,7 +48,7 @@ def test_a_new_champion_is_taken_up_and_no_request_is_dropped(site, serve, chann
     first, second, lost = (
         client.create_model_version("lab", str(folder)) for folder in (channels, tmp_path / "moved", tmp_path / "lost")
     )
-    promotion.promote(client, first)
+    client.set_registered_model_alias("lab", "champion", first.version)
     server, csi, answers, stop = serve("models:/lab@champion"), tiny.channels(slice(1)), [], Event()
 
     def ask():
@@ -58,9 +58,9 @@ def test_a_new_champion_is_taken_up_and_no_request_is_dropped(site, serve, chann
     with ThreadPoolExecutor(2) as pool:
         askers = [pool.submit(ask) for _ in range(2)]
         try:
-            promotion.promote(client, lost)
+            client.set_registered_model_alias("lab", "champion", lost.version)
             site.wait_for(lambda: answers and "Still serving models:/lab/1" in server.output(), server)
-            promotion.promote(client, second)
+            client.set_registered_model_alias("lab", "champion", second.version)
             site.wait_for(lambda: "models:/lab/2" in json.dumps(answers[-1]), server)
         finally:
             stop.set()
