@@ -164,7 +164,10 @@ class Shape(LegendreFeature):
 
 
 class Normalized(Feature):
-    """Another feature with each array's values scaled to length 1, which takes the receiver's gain out of it."""
+    """Another feature with each array's values scaled to length 1, which takes the receiver's gain out of it.
+
+    With `arrays` 1, all arrays are scaled together.
+    """
 
     source: Feature
     arrays: int
@@ -174,6 +177,9 @@ class Normalized(Feature):
 
     def compute(self, cache: FeatureCache) -> np.ndarray:
         return self._scaled(cache[self.source])
+
+    def without(self, values: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        return self._scaled(super().without(values, lost))
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         return flat(unit_norm(values.reshape(len(values), self.arrays, -1)))

@@ -26,7 +26,7 @@ class Family:
     """A feature that competes.
 
     uses_phase: whether a change of cable or a card's reset can spoil it.
-    uses_level: whether a change of gain can.
+    uses_level: whether a change of gain, or a lost array, can spoil the values of the arrays that remain.
     """
 
     name: str

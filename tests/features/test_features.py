@@ -44,7 +44,7 @@ def every_feature(csi):
         Profile.suited_to(csi, band),
         Coherent.suited_to(csi, band),
     ]
-    features += [Normalized(Envelope(legendre), csi.shape[1]), Magnitudes()]
+    features += [Normalized(Envelope(legendre), csi.shape[1]), Normalized(Envelope(legendre), 1), Magnitudes()]
     return features + [Covariance(legendre)] * (csi.shape[2] > 1)
 
 

@@ -33,7 +33,7 @@ MOST_UNEXPLAINED = 0.6
 """A physical model that leaves more of the channel's power unexplained does not describe this survey."""
 FEWEST_CHANNEL_VALUES, PROBING_WAVES = 8, 12
 WORTH_THE_LEVEL = 0.85
-"""Families that a change of gain would spoil get a matcher only if they cut its error to this share."""
+"""Families that depend on levels get a matcher only if they cut its error to this share."""
 LEAST_SHARE = 0.3
 """A member is dropped if in no case it gets this much of an equal share of the weight: each costs time to run."""
 
@@ -53,7 +53,10 @@ class ChannelFeatures:
         legendre, coherent = Legendre.suited_to(channels, layout.grid), None
         families = [
             Family("normalized envelope", Normalized(Envelope(legendre), arrays)),
-            Family("envelope", Envelope(legendre), uses_level=True),
+            # Several arrays have their levels against each other, which no change of the device's gain disturbs.
+            Family("relative envelope", Normalized(Envelope(legendre), 1), uses_level=True)
+            if arrays > 1
+            else Family("envelope", Envelope(legendre), uses_level=True),
             Family("normalized slopes", Normalized(slopes(work.settings, layout), arrays)),
             Family("signal strength", RSS(), uses_level=True),
         ]
@@ -126,7 +129,9 @@ def _locators(work: Workspace, screening: Screening, offered: ChannelFeatures) -
     steady = [family for family in offered.families if not family.uses_level]
     matched, smooth = screening.matching_set(steady), screening.regression_set(offered.families)
     members = _member("knn", matched, screening.matcher())
-    levelled = screening.matching_set(offered.families)
+    levelled = screening.matching_set(
+        [each for each in offered.families if not isinstance(each.feature, RSS)] if arrays > 1 else offered.families
+    )
     if screening.matching_error(levelled) < WORTH_THE_LEVEL * screening.matching_error(matched):
         members |= _member("knn", levelled, screening.matcher())
     if any(family.uses_phase for family in matched):
