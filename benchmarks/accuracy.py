@@ -1,145 +1,156 @@
-"""`auto` with its defaults against plain baselines, on the benchmark surveys in CSILOC_BENCH_DATA."""
+"""`auto` with its defaults against the best plain peer, on the benchmark surveys in CSILOC_BENCH_DATA."""
 
+import json
+import time
 from argparse import ArgumentParser
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from math import ceil, prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-import plain
-from common import bench_data, by_block, header, row, run, seconds
+import peers
+import scan_peers
+from common import bench_data, header, row
 
 import csiloc
 from csiloc import Localizer, Survey
 
-TARGETS_CM = {"los_a": 1.2, "nlos_a": 0.3, "los_b": 10, "random": 0.8, "sparse": 4, "within": 16}
+RECORDINGS = ("los_a", "nlos_a", "los_b")
+WIDE_VALUES, THINNED_VALUES = 10_000, 320
+"""The peers' trees would take hours on every subcarrier of `table`, so wide channels are thinned evenly for them."""
+
+Surveys = tuple[Survey, dict[str, Survey]]
+"""A training set, and its test sets by what the table calls them."""
 
 
-def centimetres(estimate: np.ndarray, true: np.ndarray) -> float:
-    return float(100 * np.linalg.norm(estimate - true, axis=-1).mean())
+def files(stem: str, tests: tuple[str, ...] = ("test",)) -> Surveys:
+    train, *others = (csiloc.read(bench_data() / f"{stem}_{side}.npz") for side in ("train", *tests))
+    return train, {name.removesuffix("test"): survey for name, survey in zip(tests, others, strict=True)}
 
 
-def baselines(train: Survey, test: Survey, members: int) -> tuple[str, str]:
-    slopes = plain.Slopes(train.csi.shape[-1])
-    known, asked = by_block(slopes, train), by_block(slopes, test)
-    nearest = centimetres(plain.nearest(known, train.position).predict(asked), test.position)
-    if not members:
-        return f"{nearest:.2f} cm", "not run"
-    rng = np.random.default_rng(0)
-    augmented = np.concatenate([slopes.augmented(train.channels(rows), rng) for rows in train.blocks()])
-    estimates = plain.ensemble_estimates(known, augmented, train.position, asked, members)
-    central = np.linalg.norm(estimates[:, None] - estimates, axis=-1).sum(1).argmin(0)
-    mixed = estimates.mean(0), estimates[central, np.arange(len(test))]
-    return f"{nearest:.2f} cm", f"{min(centimetres(each, test.position) for each in mixed):.2f} cm"
+def table(split: str) -> Surveys:
+    survey, indices = csiloc.read(bench_data() / "table"), np.load(bench_data() / "table_splits.npz")
+    return survey.select(indices[f"{split}_train"]), {"": survey.select(indices[f"{split}_test"])}
 
 
-def compare(title: str, name: str, model: Localizer, train: Survey, test: Survey, members: int) -> None:
-    metrics = model.evaluate(test).metrics
-    row(
-        f"{title}, mean error",
-        *baselines(train, test, members),
-        f"**{100 * metrics['mean_error_m']:.2f} cm**",
-        f"{TARGETS_CM[name]} cm",
-        f"{metrics['radius_coverage']:.1%}",
-        f"{1 - metrics['reliable_share']:.1%}",
-    )
+GROUPS: dict[str, dict[str, Callable[[], Surveys]]] = {
+    "Signal strength (measured)": {
+        name: partial(files, f"scans/{name}")
+        for name in ("dsi2", "lib1", "tut3", "tut5", "tut6", "uji1", "wifine", "ble")
+    },
+    "Other days (measured)": {"days": partial(files, "everyday/days", ("january", "spring"))},
+    "Few places (measured)": {
+        **{f"spots {name}": partial(files, f"everyday/spots_{name}") for name in RECORDINGS},
+        "corridors": partial(files, "everyday/corridors"),
+    },
+    "One antenna (measured)": {f"onelink {name}": partial(files, f"everyday/onelink_{name}") for name in RECORDINGS},
+    "Dense (measured)": {f"wsr {name}": partial(files, f"wsr/{name}") for name in RECORDINGS},
+    "Dense (simulated)": {
+        **{f"table {name}": partial(table, name) for name in ("random", "sparse", "within")},
+        "rooms": partial(files, "rooms_unseen"),
+    },
+}
 
 
-def unreliable(model: Localizer, other: Survey) -> str:
-    return f"{1 - model.predict(other)['reliable'].mean():.1%}"
+def thinned(survey: Survey) -> Survey:
+    if prod(survey.shape[1:]) <= WIDE_VALUES:
+        return survey
+    step = ceil(prod(survey.shape[1:]) / THINNED_VALUES)
+    csi = np.concatenate([survey.channels(rows)[..., ::step] for rows in survey.blocks()])
+    return replace(survey, csi=csi, frequency=None)
 
 
-def wsr(bench: Path, members: int, notes: list[tuple[str, str]]) -> None:
-    names = "los_a", "nlos_a", "los_b"
-    tests = {name: csiloc.read(bench / f"wsr/{name}_test.npz") for name in names}
-    for name in names:
-        model = Localizer().fit(train := csiloc.read(bench / f"wsr/{name}_train.npz"))
-        compare(f"`wsr` {name} (measured)", name, model, train, tests[name], members)
-        others = " / ".join(unreliable(model, tests[other]) for other in names if other != name)
-        notes.append((f"Unreliable: the other two `wsr` recordings, to the {name} model (measured)", others))
+def best_peer(train: Survey, test: Survey, file: Path | None) -> tuple[str, float]:
+    """Its name and mean error."""
+    if file and file.exists():
+        return tuple(json.loads(file.read_text()))
+    name, estimates = scan_peers.best(train, test) if train.csi is None else peers.best(thinned(train), thinned(test))
+    found = name, float(np.linalg.norm(estimates - test.position, axis=1).mean())
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(found))
+    return found
 
 
-def table(bench: Path, members: int, notes: list[tuple[str, str]]) -> None:
-    survey, splits = csiloc.read(bench / "table"), np.load(bench / "table_splits.npz")
-    for name in ("random", "sparse", "within"):
-        train, test = (survey.select(splits[f"{name}_{side}"]) for side in ("train", "test"))
-        if name == "random":
-            with TemporaryDirectory() as folder:
-                command = (
-                    "csiloc",
-                    "train",
-                    bench / "table",
-                    "--split",
-                    f"{bench}/table_splits.npz:random",
-                    "--out",
-                    "m",
-                )
-                ours = seconds(partial(run, *command, cwd=folder))
-                model = csiloc.load(Path(folder, "m"))
-            theirs = plain.ensemble_seconds(by_block(plain.Slopes(924), train), train.position)
-            timing = f"{ours:.0f} s against {theirs:,.0f} s (extrapolated): {theirs / ours:.0f}x faster"
-            notes.append(("`csiloc train` on `table` random (simulated), against the plain ensemble", timing))
-        else:
-            model = Localizer().fit(train)
-        compare(f"`table` {name} (simulated)", name, model, train, test, members)
+def length(metres: float) -> str:
+    return f"{metres:.2f} m" if metres >= 1 else f"{100 * metres:.{2 if metres < 0.1 else 1}f} cm"
 
 
-def rooms(bench: Path, members: int, notes: list[tuple[str, str]]) -> None:
-    train, test = (csiloc.read(bench / f"rooms_unseen_{side}.npz") for side in ("train", "test"))
-    sweeps = np.concatenate([train.channels(), test.channels()])[:, 0, 0]
-    position, room = np.vstack([train.position, test.position]), np.r_[train.environment, test.environment]
-    known = np.arange(len(sweeps)) < len(train)
-    squares = []
-    for name in train.environments:
-        # The baseline is told the room, and keeps whichever feature does best on its test data.
-        own, there = known[room == name], position[room == name]
-        located = (
-            plain.nearest(x[own], there[own]).predict(x[~own])
-            for x in plain.hybrids(sweeps[room == name], own).values()
+def mean_or_blank(errors: np.ndarray) -> str:
+    return length(errors.mean()) if len(errors) else "none"
+
+
+def further_checks(name: str, model: Localizer, test: Survey, peer: float) -> list[tuple[str, str]]:
+    def figures(survey: Survey, per: str = "sample", beside: float | None = None) -> str:
+        metrics = model.evaluate(survey, per).metrics
+        ratio = f" ({metrics['mean_error_m'] / beside:.2f} of the peer's per sample)" if beside else ""
+        return (
+            f"{length(metrics['mean_error_m'])}{ratio}, {metrics['radius_coverage']:.0%} in the radius, "
+            f"{metrics['reliable_share']:.0%} reliable"
         )
-        squares.append(min((np.square(each - there[~own]).sum(1) for each in located), key=np.mean))
-    named = max(
-        plain.namer(x[known], room[known]).score(x[~known], room[~known]) for x in plain.hybrids(sweeps, known).values()
-    )
-    metrics = Localizer().fit(train).evaluate(test).metrics
-    row(
-        "`rooms_unseen` (simulated), pooled RMSE",
-        f"{100 * np.sqrt(np.concatenate(squares).mean()):.1f} cm",
-        "",
-        f"**{100 * metrics['rmse_m']:.1f} cm**",
-        "19.5 cm",
-        f"{metrics['radius_coverage']:.1%}",
-        f"{1 - metrics['reliable_share']:.1%}",
-    )
-    row(
-        "`rooms_unseen` (simulated), environment named",
-        f"{named:.1%}",
-        "",
-        f"**{metrics['environment_accuracy']:.1%}**",
-        "99.7%",
-        "",
-        "",
-    )
-    shares = [
-        unreliable(Localizer().fit(train.select(train.environment == name)), test.select(test.environment != name))
-        for name in train.environments
-    ]
-    notes.append(("Unreliable: the other three `rooms`, to a model of each one (simulated)", " / ".join(shares)))
+
+    checks, metrics = [], model.evaluate(test).metrics
+    if len(model.model.zones) > 1:
+        checks.append(("zone classified", f"{metrics['zone_accuracy']:.1%}"))
+    if len(model.model.environments) > 1:
+        checks.append(
+            ("environment classified; RMSE", f"{metrics['environment_accuracy']:.1%}; {length(metrics['rmse_m'])}")
+        )
+    if name.startswith("days"):
+        checks.append(("per burst", figures(test, "burst", peer)))
+    if name.startswith("wsr"):
+        checks.append(("6 dB more gain", figures(replace(test, csi=2 * test.channels()))))
+        checks.append(("first link off", figures(replace(test, valid=np.tile([False, True, True], (len(test), 1))))))
+        others = [csiloc.read(bench_data() / f"wsr/{other}_test.npz") for other in RECORDINGS if name != f"wsr {other}"]
+        shares = (f"{model.predict(other)['reliable'].mean():.1%}" for other in others)
+        checks.append(("reliable in the other two recordings", " / ".join(shares)))
+    return [(f"`{name}`, {what}", result) for what, result in checks]
 
 
 def main() -> None:
-    surveys = {survey.__name__: survey for survey in (wsr, table, rooms)}
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=surveys, default=list(surveys))
-    parser.add_argument("--members", type=int, default=0, help="of the plain ensemble; all 11 take hours on two cores")
-    arguments, notes = parser.parse_args(), []
-    bench = bench_data()
-    header("Survey", "Plain 1-NN", "Plain ensemble", "`auto`", "Target", "In the radius", "Unreliable")
-    for name in arguments.only:
-        surveys[name](bench, arguments.members, notes)
+    parser.add_argument("--only", nargs="+", default=[""], metavar="NAME", help="surveys whose names start so")
+    parser.add_argument("--peers", type=Path, metavar="DIR", help="keep the peers' errors here, for the next run")
+    arguments, checks = parser.parse_args(), []
+    for title, surveys in GROUPS.items():
+        if not (chosen := [name for name in surveys if name.startswith(tuple(arguments.only))]):
+            continue
+        header(
+            title,
+            "Best peer",
+            "Its error",
+            "`auto`",
+            "Ratio",
+            "In the radius",
+            "Reliable",
+            "Their error; the rest's",
+            "Fit",
+        )
+        ratios, coverages = [], []
+        for name in chosen:
+            train, tests = surveys[name]()
+            started = time.perf_counter()
+            model, seconds = Localizer().fit(train), time.perf_counter() - started
+            for suffix, test in tests.items():
+                label = f"{name} {suffix}".strip()
+                peer, theirs = best_peer(train, test, arguments.peers and arguments.peers / f"{label}.json")
+                evaluation = model.evaluate(test)
+                metrics, errors, reliable = evaluation.metrics, evaluation.errors, evaluation.predicted["reliable"]
+                ratios.append(metrics["mean_error_m"] / theirs)
+                coverages.append(metrics["radius_coverage"])
+                row(
+                    f"`{label}`", peer, length(theirs), f"**{length(metrics['mean_error_m'])}**", f"{ratios[-1]:.2f}",
+                    f"{coverages[-1]:.0%}", f"{reliable.mean():.0%}",
+                    f"{mean_or_blank(errors[reliable])}; {mean_or_blank(errors[~reliable & evaluation.located])}",
+                    f"{seconds:.0f} s",
+                )  # fmt: skip
+                checks += further_checks(label, model, test, theirs)
+        row("Mean", "", "", "", f"**{np.exp(np.log(ratios).mean()):.2f}**", f"{np.mean(coverages):.0%}", "", "", "")
     header("Check", "Result")
-    for note in notes:
-        row(*note)
+    for check in checks:
+        row(*check)
 
 
 if __name__ == "__main__":
