@@ -36,8 +36,9 @@ PARTS = {
     "burst-fusion": Part("inference.bursts:BurstFusion", "rule factor size"),
     "tracking": Part(
         "inference.tracking.parameters:TrackingParameters",
-        "interval speed steadiness kernel estimate_share estimate_width clutter tempering persistence live smoothed",
+        "interval speed steadiness resting kernel estimate_share estimate_width clutter echo live smoothed",
     ),
+    "track-readout": Part("inference.tracking.parameters:Readout", "lead pull radius"),
     "held-out": Part("inference.model:HeldOutRecord", "ids estimate zone unit_name"),
     # Combining members, and their uncertainty
     "mixing-rule": Part("ensemble.mixing:Mixer", "rule errors power"),

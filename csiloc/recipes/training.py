@@ -15,7 +15,7 @@ from csiloc.recipes.assembly import combine
 from csiloc.recipes.auto.recipe import auto
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
-from csiloc.recipes.tracking import TrackedWalks, tracked_walks
+from csiloc.recipes.tracking import TrackedWalks, fit_tracking, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
 from csiloc.selection.dataset import Dataset
 from csiloc.settings import Settings
@@ -108,6 +108,7 @@ def assemble(survey: Survey, settings: Settings, members: Sequence[Fitted], runn
 
 def _finish(work: Workspace, stages: list[Stage], fitted: list[Fitted], name: str, started: float) -> Training:
     data, assembly = work.data, combine(stages, fitted, work.data)
+    assembly.model.tracking = fit_tracking(assembly.model, work.survey, data, assembly.rows, assembly.posterior)
     assembly.model.about = {
         "recipe": name,
         "settings": work.settings.model_dump(mode="json", include=set(Settings.model_fields)),

@@ -1,43 +1,46 @@
 """Following the environment and the zone: a hidden Markov model (Rabiner, 1989) over each packet's probabilities."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
+
+from csiloc.inference.tracking.recent import RunningMean
 
 CHANGES = 0.02
 """Per second, the chance of being in any class, whatever the last was."""
-NEW_EVIDENCE = 0.25
+ECHO = 0.25
 """Seconds. Packets that are closer together share their mistakes, and count as fractions of one."""
 LEAST_CHANCE = 1e-3
 """Added to each probability, so that one packet that is sure and wrong cannot undo the rest."""
+PERSISTENT_SHARE = 0.3
+"""Of the packets' own chance of being wrong. Many agreeing packets may all be wrong, so a track keeps this much."""
 
 
-def followed(probabilities: np.ndarray, intervals: np.ndarray, belief: np.ndarray) -> np.ndarray:
-    """(rows, classes) from the rows so far. `belief` moves on to the last. A row of zeros says nothing."""
-    if probabilities.shape[1] < 2:
-        return np.ones_like(probabilities)
-    likelihoods = _likelihoods(probabilities, intervals)
-    found = _before(likelihoods, intervals, belief) * likelihoods
-    return np.asarray(found / found.sum(1, keepdims=True))
+@dataclass(eq=False)
+class ClassFilter:
+    """One device's. `belief` is None until its first packet."""
+
+    belief: np.ndarray | None = None
+    doubt: RunningMean = field(default_factory=RunningMean)
+
+    def follow(self, probabilities: np.ndarray, intervals: np.ndarray, smooth: bool) -> np.ndarray:
+        """(rows, classes), from the rows so far or from all. A row of zeros says nothing."""
+        if (classes := probabilities.shape[1]) < 2:
+            return np.ones_like(probabilities)
+        likelihoods = (probabilities + LEAST_CHANCE) ** -np.expm1(intervals[:, None] / -ECHO)
+        if self.belief is None:
+            self.belief = np.full(classes, 1 / classes)
+        found = _priors(likelihoods, intervals, self.belief) * likelihoods
+        if smooth:
+            found *= _priors(likelihoods[::-1], np.roll(intervals, -1)[::-1], np.full(classes, 1 / classes))[::-1]
+        found /= found.sum(1, keepdims=True)
+        best = probabilities.max(1)
+        doubt = np.nan_to_num(self.doubt.over(np.where(best > 0, 1 - best, np.nan), intervals))
+        return np.asarray(np.minimum(found, 1 - PERSISTENT_SHARE * doubt[:, None]))
 
 
-def smoothed(probabilities: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    """(rows, classes) from the whole walk."""
-    if (classes := probabilities.shape[1]) < 2:
-        return np.ones_like(probabilities)
-    likelihoods = _likelihoods(probabilities, intervals)
-    future = _before(likelihoods[::-1], np.roll(intervals, -1)[::-1], uniform(classes))[::-1]
-    found = _before(likelihoods, intervals, uniform(classes)) * likelihoods * future
-    return np.asarray(found / found.sum(1, keepdims=True))
-
-
-def uniform(classes: int) -> np.ndarray:
-    return np.full(classes, 1 / max(classes, 1))
-
-
-def _likelihoods(probabilities: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    return np.asarray((probabilities + LEAST_CHANCE) ** -np.expm1(-intervals[:, None] / NEW_EVIDENCE))
-
-
-def _before(likelihoods: np.ndarray, intervals: np.ndarray, belief: np.ndarray) -> np.ndarray:
+def _priors(likelihoods: np.ndarray, intervals: np.ndarray, belief: np.ndarray) -> np.ndarray:
+    """The belief just before each row. `belief` moves on to the last."""
     priors = np.empty_like(likelihoods, float)
     for prior, likelihood, change in zip(priors, likelihoods, (-np.expm1(-CHANGES * intervals)).tolist(), strict=True):
         prior[:] = belief * (1 - change) + change / len(belief)

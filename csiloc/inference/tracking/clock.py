@@ -6,9 +6,7 @@ from math import isfinite, nan
 import numpy as np
 
 PACE_MEMORY = 0.2
-"""The weight of the newest tick in the running pace."""
-LONGEST_TICK = 2.0
-"""Seconds. Coarse clocks count whole seconds, so anything longer is a gap, and says nothing of the pace."""
+"""The weight of each new sample in the running pace."""
 
 
 @dataclass(eq=False)
@@ -35,6 +33,6 @@ class Clock:
         if not isfinite(elapsed):
             return self.pace
         interval = max(elapsed - (samples - 1) * self.pace, elapsed / samples)
-        if elapsed <= max(LONGEST_TICK, 2 * samples * self.pace):
-            self.pace += min(PACE_MEMORY * samples, 1) * (elapsed / samples - self.pace)
+        # A gap says little of the pace, so no step counts for more than twice the last.
+        self.pace += min(PACE_MEMORY * samples, 1) * (min(elapsed / samples, 2 * self.pace) - self.pace)
         return interval

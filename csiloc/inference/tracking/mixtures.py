@@ -4,18 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csiloc.estimators.base import distance
+from csiloc.inference.tracking.evidence import Evidence
 from csiloc.inference.tracking.hypotheses import HYPOTHESES, Belief
 from csiloc.inference.tracking.moments import LEAST_VARIANCE, PLANE, Gaussians
 
-MEDIAN_STEPS = 3
+MEDIAN_STEPS = 2
 """Of Weiszfeld's algorithm, which starts from the best of the components' own positions."""
 
 
 class Mixture(NamedTuple):
-    """points: (rows, count, axes). weights, variance: (rows, count). lost: (rows,), the weight that is at none."""
+    """Gaussians, and the weight that is `lost`: at none of them.
 
-    points: np.ndarray
+    means: (rows, 2, axes, count), positions and velocities. weights, variance: (rows, count). lost: (rows,).
+    """
+
+    means: np.ndarray
     weights: np.ndarray
     variance: np.ndarray
     lost: np.ndarray
@@ -23,7 +26,7 @@ class Mixture(NamedTuple):
     @classmethod
     def live(cls, belief: Belief) -> "Mixture":
         each = Gaussians.of(belief.moments)
-        return cls(each.mean[:, 0].swapaxes(1, 2), each.weight, np.abs(each.covariance[:, 0, 0]), belief.lost)
+        return cls(each.mean, each.weight, np.abs(each.covariance[:, 0, 0]), belief.lost)
 
     @classmethod
     def smoothed(cls, forward: Belief, backward: Belief, area: np.ndarray) -> "Mixture":
@@ -35,38 +38,50 @@ class Mixture(NamedTuple):
         # Seen from the future, velocities point the other way.
         future.mean[:, 1] *= -1
         future.covariance[:, [0, 1], [1, 0]] *= -1
-        pp, pv = np.moveaxis(past.covariance[:, 0, ..., None], 0, 1)
-        (sp, spv), (_, sv) = np.moveaxis(past.covariance[..., None] + future.covariance[..., None, :], 0, 2)
-        gap, lag = np.moveaxis(future.mean[..., None, :] - past.mean[..., None], (1, 2), (0, 1))
-        sp, sv = np.abs(sp), np.abs(sv)
-        slope = spv / sp
-        rest = np.maximum(sv - slope * spv, 1e-6 * sv)
-        lag = lag - slope * gap
-        gains = pp / sp, (pv - slope * pp) / rest
-        points = np.moveaxis(past.mean[:, 0], 1, 0)[..., None] + gains[0] * gap + gains[1] * lag
-        variance = np.abs(pp - gains[0] ** 2 * sp - gains[1] ** 2 * rest)
-        agreement = np.exp(-np.minimum(np.square(gap).sum(0) / sp / 2, 200)) * area[:, None, None] / (2 * np.pi * sp)
-        weights = past.weight[..., None] * future.weight[:, None] * agreement
-        rows, parts = len(area), (cls.live(forward), cls.live(backward))
-        both = cls(
-            np.concatenate([points.reshape(len(points), rows, -1).transpose(1, 2, 0), *(p.points for p in parts)], 1),
-            np.hstack(
-                [weights.reshape(rows, -1), past.weight * backward.lost[:, None], future.weight * forward.lost[:, None]]
-            ),
-            np.hstack([variance.reshape(rows, -1), *(part.variance for part in parts)]),
-            forward.lost * backward.lost,
+        row, pairs = np.arange(len(area))[:, None], HYPOTHESES**2
+        apart = np.square(past.mean[:, 0, ..., None] - future.mean[:, 0, :, None]).sum(1)
+        spread = np.abs(past.covariance[:, 0, 0, :, None] + future.covariance[:, 0, 0, None])
+        agreement = np.exp(-np.minimum(apart / spread / 2, 200)) * area[:, None, None] / (2 * np.pi * spread)
+        weights = (past.weight[..., None] * future.weight[:, None] * agreement).reshape(-1, pairs)
+        best = np.argpartition(weights, -HYPOTHESES)[:, -HYPOTHESES:]
+        mean, covariance = _product(past.take(best // HYPOTHESES), future.take(best % HYPOTHESES))
+        weights = np.hstack(
+            [weights[row, best], past.weight * backward.lost[:, None], future.weight * forward.lost[:, None]]
         )
-        total = both.weights.sum(1) + both.lost
-        best = np.arange(rows)[:, None], np.argpartition(both.weights, -2 * HYPOTHESES)[:, -2 * HYPOTHESES :]
-        return cls(both.points[best], both.weights[best] / total[:, None], both.variance[best], both.lost / total)
+        lost = forward.lost * backward.lost
+        total = weights.sum(1) + lost
+        return cls(
+            np.concatenate([mean, past.mean, future.mean], 3),
+            weights / total[:, None],
+            np.abs(np.hstack([each[:, 0, 0] for each in (covariance, past.covariance, future.covariance)])),
+            lost / total,
+        )
 
-    def median(self, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The position with the least expected error, and that error. Between two places, a mean is at neither."""
-        points, weights, blur = self.points, self.weights, PLANE * self.variance + LEAST_VARIANCE
-        apart = np.sqrt(np.square(points[:, None] - points[:, :, None]).sum(3) + blur[:, None])
-        estimate = points[np.arange(len(points)), (apart @ weights[..., None])[..., 0].argmin(1)]
+    def median(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, 2, axes), the position with the least expected error and the velocity there; and that error.
+
+        Between two places, a mean would be at neither. As far as the filter is lost, the packet's own estimate counts.
+        """
+        own = np.zeros_like(self.means[..., :1])
+        own[:, 0] = evidence.points[..., :1]
+        means = np.concatenate([self.means, own], 3)
+        weights = np.hstack([self.weights, (self.lost * (evidence.clutter < 1))[:, None]])
+        blur = PLANE * np.hstack([self.variance, evidence.variance[:, :1]]) + LEAST_VARIANCE
+        points = means[:, 0]
+        errors = np.sqrt(np.square(points[..., None] - points[:, :, None]).sum(1) + blur[:, None])
+        errors = errors[np.arange(len(errors)), np.vecdot(errors, weights[:, None]).argmin(1)]
         for _ in range(MEDIAN_STEPS):
-            errors = np.sqrt(distance(points, estimate[:, None]) ** 2 + blur)
             pull = weights / errors
-            estimate = (pull[:, None] @ points)[:, 0] / pull.sum(1, keepdims=True)
-        return estimate, np.vecdot(weights, errors) + self.lost * np.sqrt(area) / 2
+            median = np.vecdot(means, (pull / pull.sum(1, keepdims=True))[:, None, None])
+            errors = np.sqrt(np.square(points - median[:, 0, :, None]).sum(1) + blur)
+        return median, np.vecdot(weights, errors) + self.lost * (evidence.clutter == 1) * np.sqrt(evidence.area)
+
+
+def _product(first: Gaussians, second: Gaussians) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of each pair's product: a Kalman update of one with the other."""
+    (position, cross), (_, velocity) = np.moveaxis(first.covariance + second.covariance, 0, 2)
+    determinant = np.maximum(np.abs(position * velocity - cross**2), 1e-9 * np.abs(position * velocity))
+    inverse = np.array([[velocity, -cross], [-cross, position]]) / determinant
+    gain = np.einsum("rijk,jlrk->rilk", first.covariance, inverse)
+    mean = first.mean + np.einsum("rijk,rjak->riak", gain, second.mean - first.mean)
+    return mean, np.einsum("rijk,rjlk->rilk", gain, second.covariance)

@@ -44,3 +44,8 @@ class Gaussians(NamedTuple):
         mean = plain[:, 1:-4].reshape(rows, 2, -1, count)
         covariance = (plain[:, -4:].reshape(rows, 2, 2, count) - np.einsum("riak,rjak->rijk", mean, mean)) / PLANE
         return cls(moments[:, 0], mean, covariance + LEAST_VARIANCE * np.eye(2)[..., None])
+
+    def take(self, columns: np.ndarray) -> "Gaussians":
+        """Those of these (rows, count) numbers."""
+        rows = np.arange(len(columns))[:, None]
+        return Gaussians(*(np.moveaxis(values[rows, ..., columns], 1, -1) for values in self))

@@ -1,0 +1,144 @@
+"""From the posteriors of devices' packets to those of their tracks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf
+from numbers import Real
+
+import numpy as np
+
+from csiloc.errors import CsilocError
+from csiloc.estimators.base import distance
+from csiloc.inference.model import Model
+from csiloc.inference.posterior import Posterior
+from csiloc.inference.tracking.classes import ClassFilter
+from csiloc.inference.tracking.clock import Clock
+from csiloc.inference.tracking.evidence import Walks, area_of
+from csiloc.inference.tracking.hypotheses import Belief
+from csiloc.inference.tracking.parameters import TrackingParameters
+from csiloc.inference.tracking.paths import Path, PathFinder
+from csiloc.inference.tracking.recent import RunningMean
+from csiloc.uncertainty.conformal import SMALLEST_ERROR
+
+FOREVER = 1e9
+"""Seconds. Environments have their own coordinates, so a device that changes its own starts anew, as after this gap."""
+NOVELTY_RANGE = (0.25, 4.0)
+"""Within which each packet's novelty counts, so that neither one freak nor a long calm outweighs the rest."""
+ZONE_RING = 0.5 * np.array([[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
+"""In radii around the estimate: the points that vote for the zone."""
+
+
+@dataclass(eq=False)
+class Device:
+    """All that is kept of a device between its packets. `site` is the number of its last environment."""
+
+    clock: Clock
+    position: Belief
+    site: int | None = None
+    environment: ClassFilter = field(default_factory=ClassFilter)
+    zone: ClassFilter = field(default_factory=ClassFilter)
+    radius: RunningMean = field(default_factory=RunningMean)
+    scatter: RunningMean = field(default_factory=RunningMean)
+    novelty: RunningMean = field(default_factory=RunningMean)
+
+
+class Batch:
+    """The next packets of some devices, one device's after another's, with what their clocks and classes say."""
+
+    def __init__(self, devices: Sequence[Device], lengths: Sequence[int], packets: Posterior, times: np.ndarray):
+        ends = np.cumsum(lengths).tolist()
+        self.devices, self.packets = devices, packets
+        self.rows = [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
+        self.walk = np.arange(len(devices)).repeat(lengths)
+        self.intervals = self.each(lambda device, rows: device.clock.intervals(times[rows]))
+
+    def each(self, work: Callable[[Device, slice], np.ndarray | list[float]]) -> np.ndarray:
+        return np.concatenate([work(device, rows) for device, rows in zip(self.devices, self.rows, strict=True)])
+
+    def classes(self, kind: str, smooth: bool) -> np.ndarray:
+        """The tracked probabilities of the "environment" or the "zone"."""
+        own = getattr(self.packets, kind)
+        return self.each(lambda device, rows: getattr(device, kind).follow(own[rows], self.intervals[rows], smooth))
+
+    def recent(self, kind: str, values: np.ndarray) -> np.ndarray:
+        """The running mean of the "radius", "scatter" or "novelty"."""
+        return self.each(lambda device, rows: getattr(device, kind).over(values[rows], self.intervals[rows]))
+
+    def scores(self, walks: Walks, path: Path) -> np.ndarray:
+        radius = self.recent("radius", np.where(walks.heard, self.packets.radius + SMALLEST_ERROR, np.nan))
+        scatter = np.where(walks.heard, distance(self.packets.estimate, path.position), np.nan)
+        return np.nan_to_num(path.scores(radius, self.recent("scatter", scatter)))
+
+
+class Following:
+    def __init__(self, model: Model, max_speed: float | None = None) -> None:
+        if max_speed is not None and not (isinstance(max_speed, Real) and max_speed > 0):
+            raise CsilocError(f"`max_speed` is {max_speed!r}; it must be a positive number of metres per second.")
+        self.model, self.parameters = model, model.tracking or TrackingParameters.usual(model.layout)
+        self.finder = PathFinder(self.parameters, len(model.axes), max_speed or inf)
+        self.sites = [model.site(number) for number in range(len(model.sites))]
+        self._centres = np.array([site.extent.mean(0) for site in self.sites])
+        self._areas = np.array([area_of(site.extent) for site in self.sites])
+        self._diagonals = np.array([site.diagonal for site in self.sites])
+
+    def new_device(self) -> Device:
+        return Device(Clock(self.parameters.interval), self.finder.filter.unknown())
+
+    def begin(self, lengths: Sequence[int], packets: Posterior, times: np.ndarray) -> Batch:
+        """Walks of these lengths, each by a device that has not been seen."""
+        return Batch([self.new_device() for _ in lengths], lengths, packets, times)
+
+    def follow(self, batch: Batch, smooth: bool = False) -> Posterior:
+        """A row for each packet. An unusable one has the track's position, if there is any, and is unreliable."""
+        model, packets = self.model, batch.packets
+        novelty = np.exp(batch.recent("novelty", np.log(packets.novelty.clip(*NOVELTY_RANGE))))
+        tracked = replace(packets, environment=batch.classes("environment", smooth), novelty=novelty)
+        tracked.usable = np.isfinite(novelty)
+        if model.sites:
+            self._locate(tracked, batch, smooth)
+        if model.zoner and not model.zoner.members:
+            tracked.zone = self._zones_at(tracked)
+        else:
+            tracked.zone = batch.classes("zone", smooth)
+        tracked.reliable = model.trusts(tracked) & packets.usable
+        return tracked
+
+    def walks(self, batch: Batch, site: np.ndarray) -> Walks:
+        """The packets as the filter takes them, given the number of the environment that the device is in at each."""
+        intervals = batch.intervals
+        if len(self.sites) > 1:
+            before = np.roll(site, 1)
+            for device, rows in zip(batch.devices, batch.rows, strict=True):
+                before[rows.start] = site[rows.start] if device.site is None else device.site
+                device.site = int(site[rows.stop - 1])
+            intervals = np.where(site == before, intervals, FOREVER)
+        heard = batch.packets.usable & (self.model.named(batch.packets) == site)
+        return Walks(batch.packets, batch.walk, intervals, heard, self._centres[site], self._areas[site])
+
+    def _locate(self, tracked: Posterior, batch: Batch, smooth: bool) -> None:
+        walks = self.walks(batch, site := self.model.named(tracked))
+        if smooth:
+            path, readout = self.finder.smoothed(walks), self.parameters.smoothed
+        else:
+            state = Belief(*map(np.concatenate, zip(*(device.position for device in batch.devices), strict=True)))
+            path, readout = self.finder.live(walks, state), self.parameters.live
+            for number, device in enumerate(batch.devices):
+                device.position.moments[0], device.position.lost[0] = state.moments[number], state.lost[number]
+        known = np.where(tracked.usable, 1, np.nan)
+        tracked.estimate, tracked.scale = path.estimate(walks, readout) * known[:, None], path.spread * known
+        tracked.radius = np.minimum(
+            tracked.scale * readout.radius.predict(batch.scores(walks, path)), self._diagonals[site]
+        )
+        tracked.points, tracked.weights = tracked.estimate[:, None], np.ones((len(known), 1))
+
+    def _zones_at(self, tracked: Posterior) -> np.ndarray:
+        """Where positions tell the zone, the track's do."""
+        assert self.model.zoner is not None
+        ring = tracked.points + tracked.radius[:, None, None] * ZONE_RING[:, : len(self.model.axes)]
+        around = replace(tracked, points=ring, weights=np.full(ring.shape[:2], 1 / len(ZONE_RING)))
+        votes, named = np.zeros_like(tracked.zone), self.model.named(tracked)
+        for number in set(named[tracked.usable].tolist()):
+            here, zone_map = tracked.usable & (named == number), self.sites[number].zone_map
+            assert zone_map is not None
+            votes[here] = zone_map.votes(around[here])
+        return self.model.zoner.pooled([votes])
