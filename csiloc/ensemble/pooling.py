@@ -61,10 +61,18 @@ class Pool(Combiner):
     slopes: np.ndarray
 
     @classmethod
-    def fit(cls, predictions: Sequence[Prediction], true: np.ndarray, importance: np.ndarray, units: int) -> "Pool":
+    def fit(
+        cls,
+        predictions: Sequence[Prediction],
+        true: np.ndarray,
+        importance: np.ndarray,
+        units: int,
+        favour: Sequence[float] | None = None,
+    ) -> "Pool":
         """Minimise the `importance`-weighted energy score of held-out predictions from so many independent units.
 
         That score is proper (Gneiting and Raftery, 2007), so it rewards candidates that are calibrated as well as near.
+        `favour` is proportional to each member's share before any evidence; by default they are equal.
         """
         from scipy.optimize import minimize
 
@@ -76,6 +84,7 @@ class Pool(Combiner):
         grain = GRAIN * float((share @ errors).min()) + 1e-6
         evidence = _evidence(predictions, grain)
         prior = np.tile(PRIOR_SLOPES, (len(predictions), 1))
+        prior[:, 2] = np.log(favour or 1)
         pool = cls(grain, np.median(evidence, 0), evidence.std(0) + LEAST_SCALE, prior)
         design = pool._design(evidence)
         # In units of the plain average's score, so that the ridge means the same on any floor.
