@@ -14,7 +14,7 @@ test: lint
 	pytest -n 2 --dist loadfile -m "not slow"
 
 test-slow: .venv/installed-dev
-	pytest -n 2 --dist loadfile -m slow
+	pytest -n 2 --dist loadfile -rs -m slow
 
 lint: .venv/installed-dev
 	ruff format --check .

@@ -51,7 +51,7 @@ class LinkedRun:
 
     def show(self, label: str, run_id: str, task_run: UUID | None = None) -> None:
         page = links.to_mlflow(self.session.project, pages.run_page(self.registry.experiment, run_id))
-        links.show_in_prefect(pages.link(f"{label} in MLflow", page), task_run)
+        links.show_in_prefect(label, pages.link(f"{label} in MLflow", page), task_run)
 
     def _from_root(self, path: str) -> str:
         """Relative to the project if it lies there, so that the project can move."""

@@ -1,5 +1,6 @@
 """Links from one UI to the other."""
 
+import re
 from uuid import UUID
 
 from prefect import get_client
@@ -25,9 +26,10 @@ def to_prefect(project: Project, kind: str, run: UUID | str) -> str:
     return f"{address(Ports.of(project).prefect) if own_mlflow() else redirect('prefect')}/runs/{kind}/{run}"
 
 
-def show_in_prefect(markdown: str, task_run: UUID | None = None) -> None:
-    """Add a card to the Artifacts tab of the present flow run. A card shows its description."""
+def show_in_prefect(title: str, markdown: str, task_run: UUID | None = None) -> None:
+    """Add a card to the Artifacts tab of the present flow run. A card shows its key and its description."""
+    key = re.sub("[^a-z0-9]+", "-", title.lower()).strip("-")[:100] or None
     card = ArtifactCreate(
-        type="markdown", data=markdown, description=markdown, flow_run_id=flow_run.id, task_run_id=task_run
+        key=key, type="markdown", data=markdown, description=markdown, flow_run_id=flow_run.id, task_run_id=task_run
     )
     get_client(sync_client=True).create_artifact(card)

@@ -49,7 +49,9 @@ def publish(linked: LinkedRun, runner: FlowRunner, training: Training) -> Outcom
         linked.registry, version, lambda champion: compare(training, load(champion).model), linked.session.scratch
     )
     page = links.to_mlflow(linked.session.project, pages.version_page(version.name, version.version))
-    links.show_in_prefect(f"{pages.link(f'Version {version.version} of {version.name}', page)}. {pages.text(standing)}")
+    links.show_in_prefect(
+        version.name, f"{pages.link(f'Version {version.version} of {version.name}', page)}. {pages.text(standing)}"
+    )
     return Outcome(folder, uri(version), standing)
 
 

@@ -62,7 +62,8 @@ def retrain(surveys: list[str] = [], force: bool = False, push: bool = False) ->
         standings = _standings(project, names or params.surveys)
     for name, (newest, champion) in standings.items():
         links.show_in_prefect(
-            f"The newest model is {_link(project, name, newest)}. The champion is {_link(project, name, champion)}."
+            name,
+            f"The newest model is {_link(project, name, newest)}. The champion is {_link(project, name, champion)}.",
         )
     if not force and (_stages(project), standings) == before:
         return Completed(name="Unchanged", message="Nothing had changed.")

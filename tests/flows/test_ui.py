@@ -165,7 +165,7 @@ def cancel(page):
     page.get_by_role("button", name="Open menu").first.click()
     page.get_by_role("menuitem", name="Cancel").click()
     with page.expect_response("**/set_state"):
-        page.get_by_role("alertdialog").get_by_role("button", name=re.compile("Confirm|Cancel flow run", re.I)).click()
+        page.get_by_role("alertdialog").get_by_role("button", name="Cancel Flow Run").click()
     page.goto("about:blank")
 
 
