@@ -67,7 +67,7 @@ def test_a_command_imports_no_more_than_it_needs(site, words, spared):
 def test_predict_prints_what_the_library_gives(site, cli):
     expected = csiloc.load("model").predict(csiloc.read("unlabelled.npz"))
     printed = pd.read_csv(StringIO(cli("predict", "model", "unlabelled.npz")[0]))
-    pd.testing.assert_frame_equal(printed, expected)
+    pd.testing.assert_frame_equal(printed.drop(columns="file"), expected)
     for _ in range(2):
         assert not cli("predict", "model", "unlabelled.npz", "--out", "out/located.csv")[0]
     assert pd.read_csv("out/located.csv").equals(printed)
