@@ -23,7 +23,13 @@ def fit(label: str, work: Callable[[], None]) -> None:
     work()
 
 
-extract, augment = (fit.with_options(name=name) for name in ("extract", "augment"))
+@task(name="extract", **_OPTIONS)
+def extract(label: str, work: Callable[[], None]) -> None:
+    """A function of its own, since Dask names a task after its function."""
+    work()
+
+
+augment = extract.with_options(name="augment")
 
 
 @task(name="reuse", **_OPTIONS)
