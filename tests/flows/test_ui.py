@@ -126,9 +126,10 @@ def test_a_browser_edits_the_schedule_starts_a_run_and_cancels_it(site, ui, page
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("menuitem", name="Quick run").click()
     assert created.value.status == 201, (site.root / ".csiloc/prefect.log").read_text()
+    run = created.value.json()["id"]
     page.goto("about:blank")
     site.wait_for(site.worker, ui.process)
-    page.goto(f"{ui.prefect}/runs/flow-run/{created.value.json()['id']}")
+    page.goto(f"{ui.prefect}/runs/flow-run/{run}")
     cancel(page)
     assert finished(site, ui, 1)[0]["state_name"] == "Cancelled"
     site.wait_for(lambda: not site.shown_as_running() and not site.worker(), ui.process)
