@@ -26,7 +26,7 @@ def main() -> None:
                 picture = page.screenshot()
         finally:
             server.terminate()
-    Image.open(BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(TARGET, optimize=True)
+    Image.open(BytesIO(picture)).convert("RGB").save(TARGET, optimize=True)
 
 
 if __name__ == "__main__":

@@ -33,12 +33,14 @@ class Sources:
     options: the reading options that the user stated. The model's own fill in the rest.
     wait: files are followed as they grow.
     report: gets a line on whatever was left out or skipped.
+    explain: gets the notes on how a recording was read, if those should not go to `report`.
     """
 
     names: Sequence[str]
     options: Mapping[str, Any] = field(default_factory=dict)
     wait: bool = False
     report: Callable[[str], None] = lambda message: None
+    explain: Callable[[str], None] | None = None
 
     @property
     def is_recording(self) -> bool:
@@ -78,7 +80,7 @@ class Sources:
             return _joined(self.surveys(model), model)
         survey = read(self.names[0], like=model, **self.options)
         for note in survey.notes:
-            self.report(note)
+            (self.explain or self.report)(note)
         return survey
 
     def _options(self, model: Model) -> ReadOptions:

@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     model = champion.model if champion else load_model(arguments).model
     name = champion.uri if champion else getattr(arguments, "model_name", arguments.model)
     service = Service(model, name, [Plan.read(text, model) for text in arguments.plan], arguments.max_speed, notify)
-    sources = Sources(arguments.source, read_flags(arguments), arguments.follow, service.report)
+    sources = Sources(arguments.source, read_flags(arguments), arguments.follow, service.report, notify)
 
     def feed() -> None:
         service.feed(lambda model: sources.surveys(model, replay=True, stop=stop))

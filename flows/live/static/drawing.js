@@ -64,7 +64,7 @@ function grid(view) {
 export function floorDrawing(view, site, plan, zone, zones) {
   const layers = site.layers.filter((layer) => !site.stacked || zone === null || layer.zone === zone);
   const count = layers.reduce((sum, layer) => sum + layer.places.length, 0);
-  const width = Math.min(Math.max(0.16 * Math.sqrt((view.size[0] * view.size[1]) / count), 2.5), 7);
+  const width = Math.min(Math.max(0.16 * Math.sqrt((view.size[0] * view.size[1]) / count), 3), 7);
   const places = layers.map((layer) => {
     const tint = layer.zone === null || site.stacked ? "" : `tinted colour${zones.indexOf(layer.zone) % COLOURS}`;
     const d = layer.places.map((place) => `M${view.point(place).map((at) => at.toFixed(1))}h0`).join("");
@@ -77,8 +77,9 @@ export function floorDrawing(view, site, plan, zone, zones) {
     return svg("text", { class: "zone-name", x, y: y - 9, "text-anchor": "middle" }, shortened(layer.zone));
   });
   const image = plan && svg("image", { href: plan.address, preserveAspectRatio: "none", ...box(view, plan.edges) });
+  const paper = plan && svg("rect", { class: "paper", ...box(view, plan.edges) });
   const extent = !layers.length && svg("rect", { class: "extent", ...box(view, site.extent.flat()) });
-  return [svg("rect", { class: "ground", rx: 6, ...frame(view) }), ...grid(view), framed(view, image, extent, ...places, ...names)];
+  return [svg("rect", { class: "ground", rx: 6, ...frame(view) }), ...grid(view), framed(view, paper, image, extent, ...places, ...names)];
 }
 
 // Since the device came to this environment and, if zones are floors, to this floor.
