@@ -41,7 +41,7 @@ class ExportedLocalizer:
         """A row as each packet comes, as from `csiloc track`. `wait` is its `--follow`. Notices are logged."""
         if not sources:
             raise CsilocError("There is no source to follow.")
-        given = Sources(list(map(fspath, sources)), options, wait, logging.getLogger("csiloc").warning)
+        given = Sources([fspath(source) for source in sources], options, wait, logging.getLogger("csiloc").warning)
         with closing(tracks(self.model, given, max_speed=max_speed)) as tables:
             for table in tables:
                 yield from records(table)

@@ -70,7 +70,7 @@ class Board:
             for name in dict.fromkeys(names[located].tolist()):
                 rows = np.flatnonzero(located & (names == name))
                 # Put back last, so that the first is always the one that has been silent longest.
-                device = self._devices[name] = self._devices.pop(name, None) or _Device()
+                device = self._devices[name] = self._devices.pop(name, _Device())
                 [device.latest] = records({column: values[rows[-1:]] for column, values in table.items()})
                 if labels is not None and np.isfinite(labels[rows[-1]]).all():
                     device.latest["label"] = labels[rows[-1], :2].tolist()

@@ -55,9 +55,9 @@ def export(model: Model, folder: Path, name: str) -> list[str]:
         for module in (csiloc, csiloc_flows):
             ignore = shutil.ignore_patterns("__pycache__", ".*")
             shutil.copytree(module.__path__[0], package / "code" / module.__name__, ignore=ignore)
-        for path, text in (each for sources, _ in candidates for each in sources.items()):
+        for path, source in (each for sources, _ in candidates for each in sources.items()):
             (package / "code" / path).parent.mkdir(parents=True, exist_ok=True)
-            (package / "code" / path).write_bytes(text)
+            (package / "code" / path).write_bytes(source)
         (package / "model").mkdir()
         storage.write(model, package / "model", "model")
         targets = {"pyproject": draft / MARKER, "readme": draft / "README.md", "package": package / "__init__.py"}

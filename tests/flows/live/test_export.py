@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import csiloc
+from csiloc.simulation import Simulation, simulate
 
 STORED = Path(__file__).parents[2] / "persistence/stored/v1"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
@@ -95,11 +96,14 @@ def test_every_kind_of_model_runs_on_what_its_export_declares(site, cli, serve, 
     assert site.http(serve(command=scripts / "localizer").url + "/map.js")[0] == 200
 
     models = {tmp_path / "auto": tiny.select(slice(20))}
+    for settings in ({"preset": "floors", "grid": 4}, {"preset": "rooms", "grid": 3, "subcarriers": 41}):
+        models[folder := tmp_path / settings["preset"]] = simulate(Simulation(**settings))
+        csiloc.Localizer(effort="low").fit(models[folder]).save(folder)
     for folder in (file.parents[1] for file in STORED.glob("*/survey/survey.json")):
         cli("export", folder, tmp_path / "other")
         if project(tmp_path / "other")["dependencies"] == needed:
             models[folder] = csiloc.read(folder / "survey")
-    assert len(models) > 5
+    assert len(models) > 7
     for number, survey in enumerate(models.values()):
         csiloc.io.write(survey, tmp_path / f"{number}.npz")
     script = f"""

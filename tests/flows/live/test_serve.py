@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -68,16 +67,6 @@ def test_a_new_champion_is_taken_up_and_no_request_is_dropped(site, serve, chann
     assert {status for status, _ in answers} == {200}
     found = {(answer["model"], answer["predictions"][0]["x"] > 5) for _, answer in answers}
     assert found == {("models:/lab/1", False), ("models:/lab/2", True)}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
