@@ -53,6 +53,9 @@ def fit_novelty(features: tuple[Feature, ...], lead: Fitted, data: Dataset) -> t
     whole.limits = np.array([conformal_quantile(each[np.isfinite(each)], 1 - FALSE_ALARMS) for each in usual.T])
     if (thinned := case == Case.LOST_ARRAY).any():
         whole.limits = np.maximum(whole.limits, np.quantile(scores[thinned], PERTURBED_PASS, axis=0))
+    if not data.layout.has_channels:
+        # Another phone's scans leave the subspace, and so do those taken beside an access point. Neither errs more.
+        whole.limits[:2] = np.inf
     by_row = np.full((len(data.ids), 2), np.nan)
     by_row[held[lead.ordinary]] = scores[lead.ordinary, :2]
     return whole, by_row

@@ -1,4 +1,4 @@
-"""`auto` on signal strength alone: three members that err in different ways, averaged."""
+"""`auto` on signal strength alone: three members that err in different ways, pooled."""
 
 import numpy as np
 
@@ -10,12 +10,18 @@ from csiloc.features.levels import Levels
 from csiloc.recipes.auto.common import Members, budget, own_members, specs
 from csiloc.recipes.stage import OutOfFold, Stage, Workspace
 from csiloc.selection.dataset import ZONE, Task
+from csiloc.selection.folds import Case
+from csiloc.settings import FOLDS
 
 STEPS_PER_EPOCH = 100
 """The network's steps for each of the effort's epochs, on a survey of `LARGE_SURVEY` places or more."""
 LARGE_SURVEY = 400
 EXAMPLES_PER_PLACE, EXAMPLES = 10, (500, 2500)
 """What the matcher learns from, and the range of it."""
+SMALL_SURVEY = 200
+"""Up to this many places, members are quick to fit and one fold says little, so twice as many folds are used."""
+CHANGE_WEIGHT = 8
+"""Multiplies the importance of another gain and of lost access points. For scans, other phones and days are usual."""
 
 
 def stage(work: Workspace, task: Task) -> Stage:
@@ -30,8 +36,10 @@ def stage(work: Workspace, task: Task) -> Stage:
     }
     if not classes:
         members["radio map"] = levels, RadioMap(seed)
-    return Stage(task, specs(work, task, members | own_members(work, levels), budget(work).folds), combine=_pool)
+    folds = min(budget(work).folds * (2 if places <= SMALL_SURVEY else 1), FOLDS)
+    return Stage(task, specs(work, task, members | own_members(work, levels), folds), combine=_pool)
 
 
 def _pool(held: OutOfFold) -> Pool:
-    return SoftPool.fit(held.predictions, held.true, held.importance, held.units)
+    importance = held.importance * np.where(np.isin(held.case, (Case.GAIN, Case.LOST_ARRAY)), CHANGE_WEIGHT, 1)
+    return SoftPool.fit(held.predictions, held.true, importance, held.units)
