@@ -112,6 +112,13 @@ def test_the_matchers_neighbours_are_those_of_the_sorensen_distance(between):
     np.testing.assert_allclose(gaps - gaps[:, :1], expected - expected[:, :1], atol=1e-4)
 
 
+def test_the_matcher_never_learns_from_a_scans_own_place_however_few_there_are():
+    place = np.repeat(np.arange(6), 4)
+    matcher = ScanMatcher(64).fit(blocks(scans(GRID[place], 0)), GRID[place], Context(place, place))
+    nearest, _, _ = matcher._compared(matcher.scans_.T, place[:, None] == place)
+    assert (place[nearest] != place[:, None]).all()
+
+
 def test_perturbations_invent_no_reading_and_vanish_with_their_severity():
     rng = np.random.default_rng(0)
     strengths = (rng.integers(1, 50, (50, 20)) * (rng.random((50, 20)) < 0.5)).astype("f4")

@@ -150,8 +150,12 @@ class ScanMatcher(Estimator):
             similarity[row] = heard.sum(0, dtype=np.uint16)
         similarity /= totals[1] + (reading.sum(1, keepdims=True, dtype=np.float32) + 1e-3)
         if hidden is not None:
-            similarity[hidden] = 0
+            similarity[hidden] = -1
         nearest = largest(similarity, min(NEIGHBOURS, totals.shape[1]))
+        if hidden is not None:
+            # Where too few scans are left, they repeat, so that no hidden one gives the answer away.
+            visible = np.count_nonzero(~hidden, axis=1)[:, None].clip(1)
+            nearest = np.take_along_axis(nearest, np.arange(nearest.shape[1]) % visible, 1)
         gaps = 1.02 - 2 * similarity[np.arange(len(scans))[:, None], nearest]
 
         theirs = self.scans_.take(nearest[..., None] + totals.shape[1] * column[:, None]).astype(np.float32)

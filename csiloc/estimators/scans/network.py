@@ -81,8 +81,9 @@ class ScanNetwork(Estimator):
 
         epochs = [BATCH] * max(self.steps // STEPS_PER_EPOCH, 1)
         losses = descent.descend(layers, loss, BATCH * STEPS_PER_EPOCH, epochs, rate, rng, WEIGHT_DECAY)
-        curves = learning_curves(self, (each * self.scale_ for each in losses), keep, context)
-        self.curves_ = {} if self.classes else curves
+        self.curves_ = learning_curves(self, losses, keep, context)
+        # The loss is on made-up scans, and is not in metres.
+        del self.curves_["train_error_m"]
         return self
 
     def _labelled_scans(

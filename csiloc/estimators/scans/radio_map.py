@@ -187,7 +187,7 @@ def _hearing(gaps: np.ndarray, heard: np.ndarray, scans: np.ndarray) -> np.ndarr
 
     share, fits = (heard / scans[:, None]).astype(np.float32), []
     for length, nugget in product(HEARING_LENGTHS, HEARING_NUGGETS):
-        inverse = inv(np.exp(-gaps[: len(scans)] / length) + np.diag(nugget * _noisiness(scans)), assume_a="pos")
+        inverse = inv(np.exp(-gaps[: len(scans)] / length) + np.diag(nugget * _noisiness(scans)))
         loadings = inverse @ share
         fits.append((np.square(loadings / inverse.diagonal()[:, None]).mean(), length, loadings))
     _, length, loadings = min(fits, key=lambda fit: fit[0])

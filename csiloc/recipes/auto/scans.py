@@ -4,7 +4,7 @@ import numpy as np
 
 from csiloc.ensemble.pooling import Pool, SoftPool
 from csiloc.estimators.scans.matcher import ScanMatcher
-from csiloc.estimators.scans.network import ScanNetwork
+from csiloc.estimators.scans.network import STEPS_PER_EPOCH, ScanNetwork
 from csiloc.estimators.scans.radio_map import RadioMap
 from csiloc.features.levels import Levels
 from csiloc.recipes.auto.common import Members, budget, own_members, specs
@@ -13,9 +13,8 @@ from csiloc.selection.dataset import ZONE, Task
 from csiloc.selection.folds import Case
 from csiloc.settings import FOLDS
 
-STEPS_PER_EPOCH = 100
-"""The network's steps for each of the effort's epochs, on a survey of `LARGE_SURVEY` places or more."""
 LARGE_SURVEY = 400
+"""From this many places, the network trains for all of the effort's epochs."""
 EXAMPLES_PER_PLACE, EXAMPLES = 10, (500, 2500)
 """What the matcher learns from, and the range of it."""
 SMALL_SURVEY = 200
