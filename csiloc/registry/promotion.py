@@ -15,14 +15,15 @@ from csiloc.registry.runs import KEY, every, is_active
 from csiloc.registry.versions import Registry, has_files, resolve, uri
 
 if TYPE_CHECKING:
+    from csiloc.inference.model import Model
     from csiloc.recipes.comparison import Comparison
 
 CHAMPION = "champion"
 BY_HAND = "It was chosen by hand."
 DECISION, REASON, REPLACED = "promotion.decision", "promotion.reason", "promotion.replaced"
 
-Compare = Callable[[Path], "Comparison"]
-"""Sets the challenger against the champion in that folder."""
+Compare = Callable[["Model"], "Comparison"]
+"""Sets the challenger against that champion."""
 
 
 def champion(client: MlflowClient, name: str) -> ModelVersion | None:
@@ -88,7 +89,7 @@ def _judge(registry: Registry, version: ModelVersion, compare: Compare, scratch:
     elif not has_files(client, holder):
         wins, reason = True, f"The files of the champion, version {holder.version}, are gone."
     else:
-        comparison = compare(registry.download(holder, scratch))
+        comparison = _against(registry.download(holder, scratch), compare)
         wins, reason, figures = comparison.won, f"Against version {holder.version}: {comparison}", comparison.figures
     if is_active(client, version.run_id):
         for name, value in figures.items():
@@ -99,6 +100,18 @@ def _judge(registry: Registry, version: ModelVersion, compare: Compare, scratch:
         _give_alias(client, version)
     _record(client, version, "promoted" if wins else "rejected", reason)
     return reason
+
+
+def _against(folder: Path, compare: Compare) -> "Comparison":
+    """A champion that does not load here may still be serving elsewhere, with the code that it carries."""
+    from csiloc.localizer import load
+    from csiloc.recipes.comparison import Comparison
+
+    try:
+        model = load(folder).model
+    except CsilocError as error:
+        return Comparison(False, f"it cannot be loaded, so choose with `csiloc promote`. {error}")
+    return compare(model)
 
 
 def _check_files(client: MlflowClient, version: ModelVersion) -> None:

@@ -1,11 +1,11 @@
 """The end of a training flow: write the results, register the model, and set it against the champion."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from csiloc.localizer import load
 from csiloc.persistence import storage
 from csiloc.recipes.comparison import compare
 from csiloc.recipes.reporting import write_report
@@ -45,9 +45,7 @@ def publish(linked: LinkedRun, runner: FlowRunner, training: Training) -> Outcom
     version = _register(linked, record, folder / "model", [runner.loaded[estimator][0] for estimator in kept])
     write_report(summary, folder / REPORT, survey=linked.job.name, version=uri(version))
     linked.registry.attach(linked.run, [folder / REPORT])
-    standing = promotion.challenge(
-        linked.registry, version, lambda champion: compare(training, load(champion).model), linked.session.scratch
-    )
+    standing = promotion.challenge(linked.registry, version, partial(compare, training), linked.session.scratch)
     page = links.to_mlflow(linked.session.project, pages.version_page(version.name, version.version))
     links.show_in_prefect(
         version.name, f"{pages.link(f'Version {version.version} of {version.name}', page)}. {pages.text(standing)}"

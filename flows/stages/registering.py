@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from csiloc import load, read
+from csiloc import read
+from csiloc.inference.model import Model
 from csiloc.recipes.comparison import Comparison, compare
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.members import Fitted, MemberSpec
@@ -41,10 +42,10 @@ def restore(registry: Registry, folder: Path) -> ModelVersion:
         return registry.register(run, record, folder / "model", [known[key] for key in record.members if key in known])
 
 
-def compare_stored(job: Job, folder: Path, champion: Path) -> Comparison:
+def compare_stored(job: Job, folder: Path, champion: Model) -> Comparison:
     """A comparison needs the challenger's held-out predictions, so its stored members are combined once more."""
     runner = _StoredMembers(folder / "members", job.candidates)
-    return compare(train(read(job.data, job.read), job.settings, runner), load(champion).model)
+    return compare(train(read(job.data, job.read), job.settings, runner), champion)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import mlflow
@@ -55,7 +56,7 @@ def enter(registry, models, trainings, tmp_path):
 
     def judged(name, version=None):
         version, training = version or registry.add(models / name), trainings[name].training_
-        promotion.challenge(registry, version, lambda held: compare(training, csiloc.load(held).model), tmp_path)
+        promotion.challenge(registry, version, partial(compare, training), tmp_path)
         return registry.client.get_model_version(version.name, version.version)
 
     return judged
@@ -99,6 +100,12 @@ def test_the_alias_moves_after_runs_are_deleted_but_never_to_lost_files(registry
         assert "are gone" in cli(*words, ok=False)[1]
     assert promotion.champion(registry.client, registry.survey).tags[promotion.DECISION] == "promoted"
     assert champion(registry) == 2
+
+
+def test_a_champion_that_cannot_be_loaded_does_not_stop_a_run(registry, enter):
+    (registry.project.artifacts / enter("poor").run_id / "artifacts/model/model.safetensors").write_text("damaged")
+    assert "cannot be loaded" in enter("good").tags[promotion.REASON]
+    assert champion(registry) == 1
 
 
 def test_the_latest_of_no_versions_is_named(registry, cli):
