@@ -1,4 +1,4 @@
-"""The only code that imports MLflow: the store, its runs and versions, promotion and serving."""
+"""MLflow's store, its runs and versions, and promotion. Only its loader, in `csiloc.tracking`, imports MLflow too."""
 
 import os
 

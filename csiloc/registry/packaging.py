@@ -13,7 +13,7 @@ from mlflow.models import Model
 
 from csiloc.registry import code
 
-MANIFEST, CODE, LOADER = "MLmodel", "code.zip", "csiloc.registry.serving"
+MANIFEST, CODE, LOADER = "MLmodel", "code.zip", "csiloc.tracking.serving"
 WRAPPING = (MANIFEST, CODE, "conda.yaml", "python_env.yaml", "requirements.txt")
 NEEDED_TO_PREDICT = (
     "mlflow",

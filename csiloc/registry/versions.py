@@ -23,16 +23,10 @@ from csiloc.registry.records import MEMBER, Record
 from csiloc.registry.runs import KEY, KIND, NOTE, Runs, every, search, unless_present
 
 FINGERPRINT, CANDIDATES, REUSED = "data_fingerprint", "csiloc.candidates", "reused"
-CURRENT = {"csiloc.packaging": "2"}
-"""Marks a registered model none of whose versions needs migrating."""
 
 
 def uri(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
-
-
-def members_name(survey: str) -> str:
-    return f"{survey}-members"
 
 
 class Registry(Runs):
@@ -74,9 +68,9 @@ class Registry(Runs):
         self.log(run, record.tagged(member_tags(members)))
         source = f"{run.info.artifact_uri}/model"
         _upload(get_artifact_repository(source, self.client.tracking_uri), run.info.run_id, record, folder)
-        name = members_name(self.survey) if record.kind == MEMBER else self.survey
+        name = f"{self.survey}-members" if record.kind == MEMBER else self.survey
         if name not in self._names:
-            unless_present(self.client.create_registered_model, name, CURRENT)
+            unless_present(self.client.create_registered_model, name)
             self._names.add(name)
         tags = {KEY: record.key, KIND: record.kind, FINGERPRINT: record.tags[FINGERPRINT], "title": record.title}
         page = pages.run_page(self.experiment, run.info.run_id)
@@ -92,7 +86,7 @@ class Registry(Runs):
     def restore(self, version: ModelVersion, folder: Path) -> None:
         """Put back the files of a version that has lost them. Its run need not exist."""
         if not has_files(self.client, version):
-            _upload(files_of(self.client, version), version.run_id, Record.read(folder), folder)
+            _upload(_files_of(self.client, version), version.run_id, Record.read(folder), folder)
 
     def download(self, version: ModelVersion, folder: Path) -> Path:
         """Copy a version's files to a new place under `folder`, and return that place."""
@@ -101,12 +95,12 @@ class Registry(Runs):
         return _fetch(self.client, version, target)
 
 
-def files_of(client: MlflowClient, version: ModelVersion) -> ArtifactRepository:
+def _files_of(client: MlflowClient, version: ModelVersion) -> ArtifactRepository:
     return get_artifact_repository(version.source, client.tracking_uri)
 
 
 def has_files(client: MlflowClient, version: ModelVersion) -> bool:
-    return any(Path(file.path).name == MANIFEST for file in files_of(client, version).list_artifacts())
+    return any(Path(file.path).name == MANIFEST for file in _files_of(client, version).list_artifacts())
 
 
 def _upload(files: ArtifactRepository, run_id: str, record: Record, folder: Path) -> None:

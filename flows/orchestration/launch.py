@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ from csiloc_flows.services.workers import workers
 
 if TYPE_CHECKING:
     from csiloc.survey import Survey
+
+SURVEY: ContextVar["Survey"] = ContextVar("survey")
+"""That of the running flow. As a parameter, Prefect would record it, and send it to a cluster with every task."""
 
 
 def say(message: str) -> None:
@@ -44,12 +48,12 @@ def ingest(session: Session, job: Job) -> "Survey":
 def launch(
     session: Session, job: Job, flow: str, title: str, before: Callable[[], None] | None = None, **parameters: Any
 ) -> Any:
-    """Run `csiloc_flows.orchestration.flows.FLOW(session, job, survey, **parameters)` as a Prefect flow.
+    """Run `csiloc_flows.orchestration.flows.FLOW(session, job, **parameters)` as a Prefect flow, on the job's survey.
 
     `before` is work to do while the server starts.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    survey = ingest(session, job)
+    SURVEY.set(ingest(session, job))
     if address := session.compute.cluster:
         cluster.check(address, session.scratch)
     with ExitStack() as stack:
@@ -65,7 +69,7 @@ def launch(
         from csiloc_flows.orchestration.cancelling import cancellable
 
         stack.enter_context(store.explained())
-        recovery.tidy_mlflow(session, [job.name])
+        recovery.close_mlflow_runs(session)
         if before:
             before()
         if server:
@@ -73,21 +77,15 @@ def launch(
         stack.enter_context(prefect_explained())
         recovery.close_prefect_runs(session)
         stack.callback(recovery.send_last_events)
-
-        def run(job: Job) -> Any:
-            # Prefect records a flow's parameters, so the survey is not one.
-            return getattr(flows, flow)(session, job, survey, **parameters)
-
         with prefect.tags(job.name, owner := recovery.OWNER + session.name), cancellable(owner):
             return prefect.Flow(
-                run,
+                getattr(flows, flow),
                 name=flow,
-                description=getattr(flows, flow).__doc__,
                 flow_run_name=f"{job.name} {title} {datetime.now():%Y-%m-%d %H:%M:%S}",
                 task_runner=cluster.task_runner(address) if address else ThreadPoolTaskRunner(cores()),
                 validate_parameters=False,
                 persist_result=False,
-            )(job)
+            )(session, job, **parameters)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from csiloc.registry import migrations, runs, store
+from csiloc.registry import runs, store
 from csiloc_flows.orchestration.session import Session
 from csiloc_flows.services.addresses import own_prefect
 
@@ -11,12 +11,8 @@ UNFINISHED = ["PENDING", "RUNNING", "CANCELLING"]
 RECORD_SECONDS = 15
 
 
-def tidy_mlflow(session: Session, surveys: list[str]) -> None:
-    """Close the runs of sessions that have died, and migrate what an earlier release registered."""
-    client = store.connect(session.project)
-    runs.close_abandoned(client, lambda owner: session.abandoned(owner, store.is_shared()))
-    with session.project.lock("promotion"):
-        migrations.migrate(client, surveys)
+def close_mlflow_runs(session: Session) -> None:
+    runs.close_abandoned(store.connect(session.project), lambda owner: session.abandoned(owner, store.is_shared()))
 
 
 def close_prefect_runs(session: Session) -> None:

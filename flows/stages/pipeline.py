@@ -69,13 +69,13 @@ def register(params: Params, *names: str) -> None:
     """Make the registry hold what DVC does, for these surveys or else for all."""
     from csiloc.registry import promotion, store
     from csiloc.registry.versions import Registry, uri
-    from csiloc_flows.orchestration.recovery import tidy_mlflow
+    from csiloc_flows.orchestration.recovery import close_mlflow_runs
     from csiloc_flows.stages.registering import compare_stored, restore
 
     project, surveys = Project.find(), [params.job(name).name for name in names or params.surveys]
     project.offer_modules()
     with open_session(project, params.compute) as session, store.explained():
-        tidy_mlflow(session, surveys)
+        close_mlflow_runs(session)
         for name in surveys:
             version = restore(registry := Registry(project, name, session.name), RESULTS / name)
             compare = partial(compare_stored, params.job(name), RESULTS / name)

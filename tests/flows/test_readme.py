@@ -32,6 +32,8 @@ def test_the_documented_commands_run(make_site):
         (site.root / ".venv" / name).touch()
 
     script = "".join(blocks("README.md", "sh")).replace("make test", "make --dry-run test")
+    # The server runs until Ctrl-C, and has tests of its own.
+    script = re.sub(r"(?m)^csiloc serve .*$", "", script)
     printed = site.run("sh", "-ec", script).stdout
     assert re.search(r"table \(simulated\) +auto +\d", printed)
     assert "pytest" in printed

@@ -42,11 +42,17 @@ def test_its_results_show_its_versions_load_and_it_rolls_back(site, cli):
 
 
 @pytest.mark.slow
-def test_its_members_assemble_and_mlflow_loads_its_versions(site):
+def test_its_members_assemble(site):
     site.run("csiloc", "assemble", "--filter", "params.width = '16'", "--out", "mixed")
     [located] = csiloc.load("mixed").model.sites.values()
     assert (len(located.members), len(site.versions("lab-members"))) == (2, 3)
-    # With csiloc imported, its own loader serves the model. Without it, the code that the model carries does.
+
+
+@pytest.mark.slow
+def test_mlflow_loads_its_versions(site):
+    """With csiloc imported, its own loader serves the model. Without it, the code that the model carries does."""
+    # This tells the store where the project now lies.
+    csiloc.load("models:/lab/1")
     for first in ("import csiloc", "pass"):
         code = (
             f"{first}; import mlflow, numpy; csi = numpy.load('{DATA}/survey.npz')['csi']; "

@@ -46,7 +46,7 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
     from csiloc_flows.orchestration.launch import prefect_explained
 
     with store.explained(), prefect_explained():
-        recovery.tidy_mlflow(session, [])
+        recovery.close_mlflow_runs(session)
         for child in children:
             child.wait_until_ready()
         recovery.close_prefect_runs(session)
