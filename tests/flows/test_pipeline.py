@@ -125,10 +125,9 @@ def test_assemble_refuses_members_that_saw_its_test_data(project):
 def test_an_experiment_trains_only_its_new_member_shows_all_and_is_judged_later(project):
     with project.params() as params:
         members = json.dumps([*params["slope_ensemble"]["members"], {"layers": 1, "width": 8}]).replace('"', "")
-    (mine := project.root / "results/lab/model/notes.txt").write_text("mine")
     done = project.run("dvc", "exp", "run", "-S", f"slope_ensemble.members={members}")
     assert "1 trained, 2 taken from the registry" in done.stderr
-    assert (len(project.versions("lab-members")), mine.read_text()) == (3, "mine")
+    assert len(project.versions("lab-members")) == 3
     assert len(project.prefect("SELECT name FROM task_run WHERE name LIKE 'extract%'")) == 1
 
     [_, run] = project.versions("lab")
@@ -189,7 +188,9 @@ def test_what_mlflow_has_lost_is_restored_before_a_rerun_so_no_member_is_retrain
         assert not project.mlflow("SELECT 1 FROM runs")
     with project.params() as params:
         params["slope_ensemble"]["mixing"] = "median"
+    (mine := project.root / "results/lab/model/notes.txt").write_text("mine")
     assert " 0 trained" in project.run("dvc", "repro").stderr
+    assert mine.read_text() == "mine"
     assert "Against version 1" in project.tags(project.versions("lab")[1])["promotion.reason"]
 
 
