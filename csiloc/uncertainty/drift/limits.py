@@ -1,0 +1,99 @@
+"""How far residuals may shift by chance, from those of the survey's own held-out samples.
+
+Each limit is a prediction interval of a random-effects model: a share of the residual is common to a day or walk, one
+to a part of the floor, and one to a spot. Each shrinks with the number of those that the new samples cover.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from csiloc.uncertainty.drift.matching import median
+from csiloc.uncertainty.drift.reference import CELLS_IN_A_BLOCK
+
+FALSE_ALARMS = 0.005
+"""For each kind of change, shared between the arrays (Bonferroni)."""
+FEWEST_VALUES, FEWEST_SETS = 4, 3
+"""Samples behind a median, and medians behind a spread."""
+HEAVY_TAILS = 3.0
+"""Times the variance of one spot, whose residuals have far heavier tails than a Gaussian."""
+MOST_GROUPS = 4
+"""Days that follow each other are alike, so more of them are no further evidence."""
+CELL_PRIOR = 4
+"""The weight, in samples, of the prior that a cell is like the others."""
+
+
+class Spread(NamedTuple):
+    """(samples,) where some samples lie: the cell of each one's match, and its walk or day."""
+
+    cell: np.ndarray
+    group: np.ndarray
+
+
+@dataclass(frozen=True)
+class Limits:
+    """usual, new: the spread of the held-out samples, and of those to be checked.
+
+    scatter: how many blocks the matches of one block's samples may fall in.
+    """
+
+    usual: Spread
+    new: Spread
+    arrays: int
+    scatter: float
+
+    @property
+    def level(self) -> float:
+        return FALSE_ALARMS / self.arrays
+
+    def spots(self, told: np.ndarray) -> np.ndarray:
+        """For each column of the mask, the effective number of spots that its new samples cover."""
+        return _effective(self.new.cell, told)
+
+    def shift(self, usual: np.ndarray, new: np.ndarray, least: float) -> np.ndarray:
+        """For each column of residuals, the signed shift of their median over its limit, which is at least `least`."""
+        usual, new, told = usual - (centre := median_of(usual)), new - centre, np.isfinite(new)
+        spot = _variance(usual)
+        group, block = (
+            _variance(np.array([median_of(usual[sets == each]) for each in np.unique(sets)]))
+            for sets in (self.usual.group, self.usual.cell // CELLS_IN_A_BLOCK)
+        )
+        blocks = np.maximum(_effective(self.new.cell // CELLS_IN_A_BLOCK, told) / self.scatter, 1)
+        groups = np.minimum(_effective(self.new.group, told), MOST_GROUPS)
+        # A walk also is a part of the floor, so the two shares overlap, and the larger stands for both.
+        shared = np.fmax(np.nan_to_num(group) / groups, np.where(np.isnan(block), spot, block) / blocks)
+        variance = np.fmax(shared, HEAVY_TAILS * spot / self.spots(told))
+        limit = np.maximum(-NormalDist().inv_cdf(self.level) * np.sqrt(variance), least)
+        return np.asarray(median_of(new) / limit)
+
+    def against_cells(self, usual: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both, less what is usual in each sample's cell: some parts of a floor always match worse than others."""
+        usual, new = usual - (centre := median(usual)), new - centre
+        sums, counts = np.zeros((2, 1 + max(self.usual.cell.max(), self.new.cell.max()), usual.shape[1]))
+        own, told = np.nan_to_num(usual), np.isfinite(usual)
+        np.add.at(sums, self.usual.cell, own)
+        np.add.at(counts, self.usual.cell, told)
+        others = (sums[self.usual.cell] - own) / (counts[self.usual.cell] - told + CELL_PRIOR)
+        return usual - others, new - (sums / (counts + CELL_PRIOR))[self.new.cell]
+
+
+def median_of(values: np.ndarray) -> np.ndarray:
+    """Of each column that has enough values."""
+    return np.where(np.isfinite(values).sum(0) >= FEWEST_VALUES, median(values), np.nan)
+
+
+def _variance(deviations: np.ndarray) -> np.ndarray:
+    """Of each column, raised to the columns' median, since few values may well agree by chance."""
+    count = np.isfinite(deviations).sum(0)
+    variance = np.where(count >= FEWEST_SETS, np.nansum(np.square(deviations), 0) / (count - 2).clip(1), np.nan)
+    return np.asarray(np.fmax(variance, median(variance)))
+
+
+def _effective(sets: np.ndarray, told: np.ndarray) -> np.ndarray:
+    """For each column, Kish's effective number of the sets that its told samples lie in."""
+    number = np.unique(sets, return_inverse=True)[1]
+    counts = np.zeros((number.max() + 1, told.shape[1]))
+    np.add.at(counts, number, told)
+    return np.asarray(np.maximum(counts.sum(0) ** 2 / np.square(counts).sum(0).clip(1), 1))
