@@ -104,6 +104,16 @@ class Layout:
     def array_numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.array_names or ())}
 
+    def array_number(self, array: str | int) -> int:
+        """Of an array that is given by its name, or by its index from 0."""
+        text, count = str(array), self.shape[0]
+        if array in self.array_numbers:
+            return self.array_numbers[text]
+        if text.isdecimal() and int(text) < count:
+            return int(text)
+        named = f"Its arrays are {listing(self.array_names)}" if self.array_names else "Its survey named none"
+        raise CsilocError(f"The model has no array '{text}'. {named}; indices run from 0 to {count - 1}.")
+
     def sources(self, survey: Survey) -> np.ndarray | None:
         """For each of the model's arrays, the survey's array of that name, or -1. None where they match in order."""
         if self.array_names is None or survey.array_names is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from csiloc.errors import CsilocError
 from csiloc.inference.model import Model, Per
 from csiloc.inference.posterior import Posterior
-from csiloc.inference.requests import as_survey
+from csiloc.inference.requests import as_survey, spelled_like
 from csiloc.persistence import storage
 from csiloc.survey import Survey
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from csiloc.inference.tracking.tracker import Tracker
+    from csiloc.reporting.check import Check
     from csiloc.reporting.metrics import Evaluation, Tracking
     from csiloc.settings import Effort, RecipeName, Settings
 
@@ -108,6 +109,23 @@ class Localizer:
         from csiloc.reporting.metrics import evaluate
 
         return evaluate(self.model, survey, per, tracking)
+
+    def check(self, data: Any) -> "Check":
+        """Whether the radio environment has changed since the survey, and which arrays have. It needs no labels."""
+        from csiloc.reporting.check import check
+
+        return check(self.model, as_survey(data, self.model.layout))
+
+    def without(self, *arrays: str | int) -> Self:
+        """A copy that ignores these arrays, given by name or index, in all that it does."""
+        spelled = (spelled_like(each, self.model.layout) if isinstance(each, str) else each for each in arrays)
+        return self.of(self.model.without(spelled))
+
+    def recalibrated(self, survey: Survey) -> Self:
+        """A copy whose radius holds 90% of the errors on these labelled samples, which must be new to it."""
+        from csiloc.recipes.monitoring import recalibrated
+
+        return self.of(recalibrated(self.model, survey))
 
     def save(self, folder: str | PathLike[str]) -> None:
         storage.save(self.model, Path(folder), "model")

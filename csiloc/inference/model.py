@@ -1,12 +1,14 @@
 """A whole localizer: measurements in, a posterior out."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from csiloc.errors import CsilocError
 from csiloc.inference.bursts import BurstFusion, bursts_of
 from csiloc.inference.classifier import Classifier
 from csiloc.inference.member import NewSamples, Samples
@@ -16,6 +18,8 @@ from csiloc.inference.tracking.parameters import TrackingParameters
 from csiloc.layout import Layout, Measurements
 from csiloc.parallel import cores, map_threads
 from csiloc.survey import Survey
+from csiloc.uncertainty.drift.matching import Matching
+from csiloc.uncertainty.drift.reference import Reference
 
 AXES = ("x", "y", "z")
 FEWEST_ROWS = 128
@@ -47,6 +51,8 @@ class Model:
     calibration: the factor that makes the radius hold the true position 90% of the time.
     tracking: what was learned for the tracker; without it, the tracker's defaults apply.
     seen: the ids of every sample that trained, chose, weighted or calibrated any part.
+    reference: a sample of the survey, against which new data is checked for drift.
+    left_out: the numbers of the arrays whose measurements are ignored.
     about: plain values that describe the training run. Nothing in a prediction depends on them.
     """
 
@@ -62,6 +68,8 @@ class Model:
     tracking: TrackingParameters | None = None
     held_out: HeldOutRecord | None = None
     about: dict[str, Any] = field(default_factory=dict)
+    reference: Reference | None = None
+    left_out: tuple[int, ...] = ()
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -69,6 +77,17 @@ class Model:
 
     def site(self, environment: int) -> Site:
         return self.sites[self.environments[environment] if self.environments else ""]
+
+    @property
+    def left_out_mask(self) -> np.ndarray:
+        return np.isin(np.arange(self.layout.shape[0]), self.left_out)
+
+    def without(self, arrays: Iterable[str | int]) -> "Model":
+        """A copy that ignores these arrays too."""
+        model = replace(self, left_out=tuple(sorted({*self.left_out, *map(self.layout.array_number, arrays)})))
+        if model.left_out_mask.all():
+            raise CsilocError("That leaves out every array of the model, and so nothing to locate by.")
+        return model
 
     def posterior(self, survey: Survey, candidates: int | None = None) -> Posterior:
         """A row for each sample, with at most so many candidate positions."""
@@ -94,6 +113,8 @@ class Model:
         )
 
     def posterior_of(self, measurements: Measurements) -> Posterior:
+        if self.left_out:
+            measurements = self._thinned(measurements)
         if (usable := measurements.usable).all():
             return self.infer(NewSamples(measurements))
         rows = [np.flatnonzero(~usable), np.flatnonzero(usable)]
@@ -101,6 +122,18 @@ class Model:
         if usable.any():
             parts.append(self.infer(NewSamples(measurements, rows[1])))
         return Posterior.joined(parts, rows)
+
+    @cached_property
+    def _matching(self) -> Matching:
+        assert self.reference is not None
+        return Matching(self.reference)
+
+    def _thinned(self, measurements: Measurements) -> Measurements:
+        mask, (channels, levels) = self.left_out_mask, measurements
+        if self.reference and not self.layout.has_channels:
+            # To a model of scans, an unheard access point is far away, which would be as wrong as the reading.
+            return Measurements(channels, self._matching.filled(levels, mask))
+        return Measurements(np.where(mask[:, None, None], 0, channels), np.where(mask, np.nan, levels))
 
     def infer(self, samples: Samples) -> Posterior:
         """The one way from usable samples to an answer."""

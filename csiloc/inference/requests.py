@@ -91,10 +91,10 @@ def _names(values: Any, layout: Layout) -> list[str]:
         raise CsilocError("array_names must be a list of names.")
     if len(names) > MAX_NAMES or any(len(str(name)) > MAX_NAME_LENGTH for name in names):
         raise CsilocError(f"array_names takes at most {MAX_NAMES:,} names of {MAX_NAME_LENGTH} characters each.")
-    return [_spelled(name, layout) for name in names]
+    return [spelled_like(name, layout) for name in names]
 
 
-def _spelled(name: Any, layout: Layout) -> str:
+def spelled_like(name: Any, layout: Layout) -> str:
     """As the model has it. The readers give each MAC address one spelling, and each scanning app has its own."""
     return str(name) if name in layout.array_numbers else access_point(plain_name(str(name)))
 
@@ -109,7 +109,7 @@ def _levels(values: Any, layout: Layout) -> dict[str, Any]:
         raise CsilocError("The model's survey did not name its access points, so rssi must be an array in its order.")
     levels = np.full((len(scans), layout.shape[0]), np.nan, np.float32)
     for row, scan in zip(levels, scans, strict=True):
-        known = {layout.array_numbers.get(_spelled(name, layout), -1): level for name, level in scan.items()}
+        known = {layout.array_numbers.get(spelled_like(name, layout), -1): level for name, level in scan.items()}
         known.pop(-1, None)
         if known:
             if (heard := _numbers("rssi", list(known.values()))).ndim != 1:

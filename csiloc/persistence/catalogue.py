@@ -22,7 +22,8 @@ PARTS = {
     # The model
     "model": Part(
         "inference.model:Model",
-        "layout environments router sites calibration seen zones zoner bursts tracking held_out about",
+        "layout environments router sites calibration seen zones zoner bursts tracking held_out about "
+        "reference left_out",
     ),
     "layout": Part("layout:Layout", "shape is_complex frequency usable has_levels array_names"),
     "site": Part(
@@ -47,6 +48,7 @@ PARTS = {
     "soft-pooling": Part("ensemble.pooling:SoftPool", "grain centre scale slopes"),
     "error-scale": Part("uncertainty.conformal:ErrorScale", "centre slopes offset"),
     "novelty-detector": Part("uncertainty.novelty:NoveltyDetector", "features subspaces limits"),
+    "drift-reference": Part("uncertainty.drift.reference:Reference", "shapes levels unit group cell"),
     "subspace": Part("uncertainty.novelty:Subspace", "projection axes precision"),
     # Features
     "slopes": Part("features.slopes:Slopes", "grid degree sections points differences augmented"),
@@ -125,7 +127,7 @@ PARTS = {
     ),
     "member-spec": Part(
         "recipes.members:MemberSpec",
-        "name task features estimator validation refit neighbours augmentation label_noise seed chosen_by",
+        "name task features estimator validation refit neighbours augmentation label_noise seed chosen_by newest_only",
     ),
     "task": Part("selection.dataset:Task", "kind environment"),
     "cross-validation": Part("selection.folds:CrossValidation", "folds without perturbed"),

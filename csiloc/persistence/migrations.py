@@ -59,7 +59,7 @@ def _completed(tag: str, fields: Fields) -> Fields:
                 )
             bursts = _part("burst-fusion", rule="median", factor=1.0, size=1.0)
             added = {"zones": [], "zoner": None, "bursts": bursts, "tracking": None, "held_out": None}
-            return fields | added | {"router": router}
+            return fields | added | {"router": router, "reference": None, "left_out": []}
         case "layout":
             return fields | {"has_levels": False, "array_names": None}
         case "site":
@@ -76,7 +76,7 @@ def _completed(tag: str, fields: Fields) -> Fields:
         case "member-spec":
             site = fields.pop("site")
             task = _part("task", kind="environment" if site is None else "position", environment=site or "")
-            return fields | {"task": task, "chosen_by": []}
+            return fields | {"task": task, "chosen_by": [], "newest_only": False}
         case "evidence":
             del fields["member"]
             origin = np.zeros(fields["prediction"]["fields"]["estimate"].shape[1])

@@ -76,7 +76,7 @@ def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Datase
         return
     errors = distance(posterior.estimate, data.position[rows])
     expected = np.vecdot(distance(posterior.points, posterior.estimate[:, None]), posterior.weights)
-    model.calibration = conformal_quantile(errors_to_cover(errors, expected, data) / posterior.scale, COVERAGE)
+    model.calibration = _factor(errors_to_cover(errors, expected, data) / posterior.scale, rows, data)
     for name, site in model.sites.items():
         own = data.environment[rows] == data.sites.index(name)
         surveyed = data.position[data.rows(locating(name))]
@@ -89,6 +89,15 @@ def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Datase
             site.useful_radius = float(
                 min(max(SMALL_RADIUS * site.diagonal, USUAL_RADII * usual), BETTER_THAN_A_GUESS * guessed)
             )
+
+
+def _factor(scores: np.ndarray, rows: np.ndarray, data: Dataset) -> float:
+    """The radius's factor; the newest visit's own, if the whole survey's would clearly fall short there."""
+    factor, newest = conformal_quantile(scores[data.current(rows)], COVERAGE), data.newest[rows]
+    allowed = np.full(newest.sum(), 1 - COVERAGE)
+    if newest.any() and clearly_lower(allowed, scores[newest] > factor, data.split.place[rows[newest]]):
+        return conformal_quantile(scores[newest], COVERAGE)
+    return factor
 
 
 def fit_classifier(

@@ -1,6 +1,6 @@
 """A challenger against the champion, on samples that neither has learned from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from csiloc.estimators.base import distance
 from csiloc.inference.model import Model
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.training import Training, train
-from csiloc.reporting.metrics import evaluate
+from csiloc.reporting.metrics import clearly_lower, evaluate
+from csiloc.selection.visits import FEWEST_SAMPLES
 from csiloc.settings import Settings
 
 ENOUGH_SHARE = 0.1
@@ -36,6 +37,8 @@ def compare(challenger: Training, champion: Model) -> Comparison:
     """
     if outdated := _outdated(champion, challenger):
         return Comparison(True, f"it no longer describes the survey. {outdated}")
+    if (decided := _on_a_later_visit(challenger, champion)) is not None:
+        return decided
     data, survey = challenger.data, challenger.survey
     attempts = [(challenger.held_rows, challenger.validation.losses, "that neither had learned from")]
     if (rows := data.split.promotion).size:
@@ -66,6 +69,30 @@ def _outdated(champion: Model, challenger: Training) -> str:
         if list(old) != list(now):
             return f"Its {what} are {listing(old) or 'none'}, and the survey's {listing(now) or 'none'}."
     return ""
+
+
+def _on_a_later_visit(challenger: Training, champion: Model) -> Comparison | None:
+    """The room as it is now counts first. None if the champion knows the newest visit, or that visit cannot decide."""
+    data, held = challenger.data, challenger.held_rows
+    newest = data.newest[held] & ~np.isin(data.ids[held], champion.seen)
+    if newest.sum() < max(data.newest[held].sum() / 2, FEWEST_SAMPLES / 2):
+        return None
+    try:
+        old = evaluate(champion, challenger.survey.select(held[newest])).losses
+    except CsilocError:
+        return None
+    new = challenger.validation.losses[newest]
+    both = np.isfinite(new) & np.isfinite(old)
+    new, old, rows = new[both], old[both], held[newest][both]
+    decided = _decided(new, old, bool(data.sites), "of the newest visit, which neither had learned from")
+    if decided.won:
+        return decided
+    if len(np.unique(data.split.fold[rows])) == 1 and not clearly_lower(old, new, data.split.place[rows]):
+        # Held out as a whole, the visit cannot show what the challenger has gained from it.
+        return replace(decided, won=True, reason=f"{decided} That is level, and the new version has now learned them.")
+    # A champion that knows these very places from before has an advantage that the challenger was denied.
+    known = np.isin(data.split.unit[rows], data.split.unit[np.isin(data.ids, champion.seen)])
+    return None if known.any() else decided
 
 
 def _unseen_losses(champion: Model, challenger: Training, rows: np.ndarray) -> np.ndarray:

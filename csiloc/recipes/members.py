@@ -15,6 +15,7 @@ from csiloc.persistence.schema import UNFITTED
 from csiloc.reporting.metrics import summarize
 from csiloc.selection.dataset import Dataset, Task
 from csiloc.selection.folds import Case, CrossValidation, perturbed_blocks
+from csiloc.selection.visits import FEWEST_SAMPLES
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class MemberSpec:
     neighbours: for a kNN, the values of k that the held-out predictions choose from.
     augmentation: augmented samples per training sample, their labels moved by `label_noise` metres.
     chosen_by: the halves of the parts (0 for the even ones) whose screening asked for this member, if any did.
+    newest_only: whether it learns from the survey's newest visit alone.
     """
 
     name: str
@@ -39,6 +41,7 @@ class MemberSpec:
     label_noise: float = 0.0
     seed: int = 0
     chosen_by: tuple[int, ...] = ()
+    newest_only: bool = False
 
     @property
     def label(self) -> str:
@@ -169,6 +172,8 @@ def score(metrics: dict[str, float]) -> float:
 
 def _fit(spec: MemberSpec, data: Dataset, rows: np.ndarray, validation: np.ndarray | None = None) -> Estimator:
     rng = np.random.default_rng(spec.seed)
+    if spec.newest_only and data.newest[rows].sum() >= FEWEST_SAMPLES / 2:
+        rows = rows[data.newest[rows]]
     inputs, targets, sources = [data.blocks(spec.features, rows)], [data.targets(spec.task, rows)], [rows]
     for copy, features in enumerate(spec.augmented_features):
         sources.append(chosen := np.sort(rng.permutation(rows)[: round((spec.augmentation - copy) * len(rows))]))

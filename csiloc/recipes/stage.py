@@ -18,6 +18,8 @@ from csiloc.survey import Survey
 
 IMPORTANCE = np.array([0.87, 0.1, 0.03, 0.2, 0.06, 0.04])
 """The weight of each `Case` in what a combiner learns: roughly how often a deployed model meets it."""
+OUTDATED_IMPORTANCE = 0.25
+"""Of all outdated rows against the others: enough to learn where the newest visit did not go."""
 
 
 class Runner(Protocol):
@@ -92,7 +94,9 @@ class OutOfFold:
     @cached_property
     def importance(self) -> np.ndarray:
         """A weight for each prediction, so that each case counts as `IMPORTANCE` says."""
-        return np.asarray(IMPORTANCE[self.case] / np.bincount(self.case)[self.case])
+        current = self.data.current(self.rows)
+        weight = np.where(current, 1, min(OUTDATED_IMPORTANCE * current.sum() / max((~current).sum(), 1), 1))
+        return np.asarray(IMPORTANCE[self.case] * weight / np.bincount(self.case, weight)[self.case])
 
     @cached_property
     def units(self) -> int:
@@ -104,6 +108,7 @@ class OutOfFold:
     def scores(self) -> list[float]:
         """Each member's, on the ordinary case. Lower is better."""
         ordinary = self.case == Case.ORDINARY
+        ordinary[ordinary] = self.data.current(self.rows[ordinary])
         true = self.true[ordinary]
         return [score(validation_metrics(each.estimate[ordinary], true, self.task)) for each in self.predictions]
 

@@ -13,6 +13,7 @@ from csiloc.recipes.training import Training
 from csiloc.reporting.metrics import clearly_lower
 from csiloc.reporting.tables import centimetres
 from csiloc.selection.dataset import Dataset
+from csiloc.selection.visits import FEWEST_SAMPLES
 
 MODEL = "This model"
 
@@ -46,6 +47,21 @@ class Summary:
         walks = self.training.tracked
         ways = {"tracked": walks.live, "smoothed": walks.smoothed} if walks else {}
         return {f"{name}_mean_error_m": float(each.errors[each.located].mean()) for name, each in ways.items()}
+
+    @property
+    def _newest_visit(self) -> dict[str, Any]:
+        """The figures of the scored rows of the last of several visits, and a sentence with them."""
+        rows, evaluation = self.training.scored
+        if (newest := self.training.data.newest[rows] & evaluation.located).sum() < FEWEST_SAMPLES / 2:
+            return {}
+        means = evaluation.means(newest)
+        if evaluation.has_positions:
+            error, coverage = centimetres(means["mean_error_m"]), means["radius_coverage"]
+            found = f"the mean error is {error} cm, and the radius holds {coverage:.0%}"
+        else:
+            found = f"the zone accuracy is {means['zone_accuracy']:.1%}"
+        sentence = f"On the {newest.sum():,} of these samples that are from the newest visit, {found}."
+        return {f"newest_visit_{name}": value for name, value in means.items()} | {"newest_visit": sentence}
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -84,6 +100,7 @@ class Summary:
             **evaluation.metrics,
             **{name: float(value) for name, value in beside.items()},
             **self._tracked,
+            **self._newest_visit,
             "baseline": baseline,
             "beats_guess": beats_guess,
             "beats_baseline": beats_baseline,

@@ -14,6 +14,8 @@ from csiloc.recipes.adoption import adopt, check_fits, split_of
 from csiloc.recipes.assembly import combine
 from csiloc.recipes.auto.recipe import auto
 from csiloc.recipes.members import Fitted
+from csiloc.recipes.monitoring import fit_reference
+from csiloc.recipes.recency import favouring_the_newest
 from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
 from csiloc.recipes.tracking import TrackedWalks, fit_tracking, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
@@ -83,6 +85,8 @@ def train(survey: Survey, settings: Settings, runner: Runner) -> Training:
     started = perf_counter()
     work = Workspace(survey, Dataset.of(survey, settings.split), settings, runner)
     stages = RECIPES[settings.recipe](work)
+    if settings.recipe == "auto":
+        stages = favouring_the_newest(work, stages)
     specs = [spec for stage in stages for spec in stage.members]
     work.extract(
         [*(each for spec in specs for each in spec.needs), *(each for s in stages for each in s.novelty or ())]
@@ -109,6 +113,8 @@ def assemble(survey: Survey, settings: Settings, members: Sequence[Fitted], runn
 def _finish(work: Workspace, stages: list[Stage], fitted: list[Fitted], name: str, started: float) -> Training:
     data, assembly = work.data, combine(stages, fitted, work.data)
     assembly.model.tracking = fit_tracking(assembly.model, work.survey, data, assembly.rows, assembly.posterior)
+    available = data.split.available
+    assembly.model.reference = fit_reference(work.survey.select(available), data.layout, data.split.place[available])
     assembly.model.about = {
         "recipe": name,
         "settings": work.settings.model_dump(mode="json", include=set(Settings.model_fields)),
@@ -120,4 +126,6 @@ def _finish(work: Workspace, stages: list[Stage], fitted: list[Fitted], name: st
         "seconds": perf_counter() - started,
     }
     kept = [each for held in assembly.kept.values() for each in held.members]
-    return Training(work.survey, data, assembly.model, fitted, kept, assembly.rows, assembly.posterior)
+    training = Training(work.survey, data, assembly.model, fitted, kept, assembly.rows, assembly.posterior)
+    assembly.model.about["validation"] = training.validation.means(data.current(assembly.rows))
+    return training

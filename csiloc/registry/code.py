@@ -12,7 +12,7 @@ from csiloc.errors import CsilocError
 
 PACKAGE = Path(__file__).parents[1]
 _APART_FROM_MEMBERS = (
-    *("io/", "simulation/", "registry/", "tracking/", "files."),
+    *("io/", "simulation/", "registry/", "tracking/", "files.", "uncertainty/drift/", "reporting/check"),
     *(f"reporting/{name}" for name in ("figures", "headline", "inspection", "report", "survey_plot")),
     *(f"recipes/{name}" for name in ("ablations", "advice", "baselines", "comparison", "reporting", "summary")),
 )

@@ -19,7 +19,7 @@ def scored_on(summary: Mapping[str, Any]) -> str:
 
 
 def conclusions(summary: Mapping[str, Any]) -> list[str]:
-    return [summary[name] for name in ("verdict", "advice") if summary.get(name)]
+    return [summary[name] for name in ("newest_visit", "verdict", "advice") if summary.get(name)]
 
 
 def sentences(summary: Mapping[str, Any]) -> list[str]:

@@ -142,6 +142,13 @@ class Evaluation:
     def _right(self, column: str, true: np.ndarray | None) -> np.ndarray | None:
         return None if true is None or column not in self.predicted else np.asarray(self.predicted[column] == true)
 
+    def means(self, mask: np.ndarray) -> dict[str, float]:
+        """Those of `metrics` that are plain means, over the located samples under the mask."""
+        each = {} if self.right_zone is None else {"zone_accuracy": self.right_zone}
+        if self.has_positions:
+            each |= {"mean_error_m": self.errors, "radius_coverage": self.errors <= self.predicted["radius"]}
+        return {name: float(values[mask & self.located].mean()) for name, values in each.items()}
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""

@@ -15,6 +15,7 @@ from csiloc.layout import Layout, Measurements, probe
 from csiloc.places import local, looks_geographic
 from csiloc.selection.splits import Split, split_survey
 from csiloc.selection.units import by_environment
+from csiloc.selection.visits import newest_visit
 from csiloc.settings import SplitSettings
 from csiloc.survey import Survey
 
@@ -54,6 +55,7 @@ class Dataset:
     environment, zone: (samples,) indices into `environments` and `zones`; zeros when those are empty.
     burst: (samples,) numbers of the packets that were taken together, or else of the places.
     features: (samples, values) arrays by feature name, in memory or mapped.
+    outdated: (samples,) true for rows of earlier visits, where validation has shown that they mislead.
     """
 
     layout: Layout
@@ -69,6 +71,7 @@ class Dataset:
     simulated: bool
     level_digest: str
     features: dict[str, np.ndarray] = field(default_factory=dict)
+    outdated: np.ndarray | None = None
 
     @classmethod
     def of(cls, survey: Survey, settings: SplitSettings) -> "Dataset":
@@ -132,6 +135,16 @@ class Dataset:
         rows = self.split.available
         visited = np.unique(np.column_stack([self.split.place[rows], self.split.unit[rows].astype(np.int64)]), axis=0)
         return bool((np.unique(visited[:, 0], return_counts=True)[1] > 1).mean() > 0.5)
+
+    @cached_property
+    def newest(self) -> np.ndarray:
+        """(samples,) true in the last of several visits."""
+        return newest_visit(self.time, self.environment)
+
+    def current(self, rows: np.ndarray) -> np.ndarray:
+        """The mask of those of `rows` that are not outdated; all of them, if none would be left."""
+        mask = np.ones(len(rows), bool) if self.outdated is None else ~self.outdated[rows]
+        return mask if mask.any() else ~mask
 
     def origin(self, task: Task) -> np.ndarray:
         """The corner of the surveyed box. Members work from it, since float32 cannot hold map coordinates."""

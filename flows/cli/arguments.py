@@ -19,6 +19,16 @@ def add_model(parser: ArgumentParser) -> None:
         parser.add_argument("model", metavar="MODEL", help="A model's folder, or a URI such as models:/NAME@champion.")
 
 
+def add_without(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        metavar="ARRAY",
+        help="Ignore this array or access point, given by name or index. It may be repeated.",
+    )
+
+
 def add_out(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="MODEL_DIR", help="Also save the model and its report here.")
 
@@ -28,7 +38,7 @@ def load_model(arguments: Namespace) -> "Localizer":
     from csiloc.registry.project import Project
 
     Project.find().offer_modules()
-    return load(arguments.model)
+    return load(arguments.model).without(*getattr(arguments, "without", ()))
 
 
 def add_settings(parser: ArgumentParser, with_recipe: bool = False) -> None:

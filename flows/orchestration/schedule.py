@@ -1,4 +1,4 @@
-"""The retraining deployment that `csiloc ui` serves."""
+"""The retraining deployment, and serving it and the check for `csiloc ui`."""
 
 import asyncio
 import os
@@ -27,12 +27,13 @@ from csiloc.registry.project import Project
 from csiloc.registry.promotion import CHAMPION
 from csiloc.registry.versions import resolve
 from csiloc_flows.orchestration import links
+from csiloc_flows.orchestration.monitoring import check
 from csiloc_flows.orchestration.recovery import UNFINISHED
 from csiloc_flows.orchestration.session import site
 from csiloc_flows.params import PARAMS, Params, parse_yaml
 from csiloc_flows.services.addresses import own_prefect
 
-NIGHTLY = "0 3 * * *"
+NIGHTLY, BEFORE_RETRAINING = "0 3 * * *", "0 2 * * *"
 POLL_SECONDS = 2
 STOP_SECONDS = 20
 """Prefect kills a cancelled run's process after 30."""
@@ -128,24 +129,27 @@ def _stop(process: subprocess.Popen[str]) -> None:
 
 
 def serve(project: Project, ready: Callable[[], None]) -> None:
-    """Run the deployment until the process is ended. What was edited in the UI is kept."""
+    """Run the deployments until the process is ended. What was edited in the UI is kept."""
     # On a user's own server, other projects have deployments too.
     name = f"{project.root.name}-{site(project)}" if own_prefect() else "pipeline"
-    edits: dict[str, Any] = {"schedules": [CronSchedule(cron=NIGHTLY)]}
-    try:
-        earlier = get_client(sync_client=True).read_deployment_by_name(f"{retrain.name}/{name}")
-    except ObjectNotFound:
-        pass
-    else:
-        _clear_backlog(earlier)
-        schedules = [
-            DeploymentScheduleCreate.model_validate(each.model_dump(include=_EDITABLE)) for each in earlier.schedules
-        ]
-        edits = {"schedules": schedules, "parameters": earlier.parameters, "paused": earlier.paused}
     runner = Runner(name, query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=1, pause_on_shutdown=False)
-    runner.add_flow(retrain, name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **edits)
+    for served, cron in ((retrain, NIGHTLY), (check, BEFORE_RETRAINING)):
+        edits = _edits(f"{served.name}/{name}", cron)
+        runner.add_flow(served, name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **edits)
     ready()
     asyncio.run(runner.start())
+
+
+def _edits(deployment: str, cron: str) -> dict[str, Any]:
+    try:
+        earlier = get_client(sync_client=True).read_deployment_by_name(deployment)
+    except ObjectNotFound:
+        return {"schedules": [CronSchedule(cron=cron)]}
+    _clear_backlog(earlier)
+    schedules = [
+        DeploymentScheduleCreate.model_validate(each.model_dump(include=_EDITABLE)) for each in earlier.schedules
+    ]
+    return {"schedules": schedules, "parameters": earlier.parameters, "paused": earlier.paused}
 
 
 def _clear_backlog(deployment: DeploymentResponse) -> None:

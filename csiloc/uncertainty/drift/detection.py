@@ -15,7 +15,7 @@ from csiloc.uncertainty.drift.matching import Matching, Residuals, median
 from csiloc.uncertainty.drift.reference import Reference, Signatures
 
 MOST_HELD_OUT = 1500
-LEAST_SHAPE, LEAST_GAIN_DB = np.log(1.2), 3.0
+LEAST_SHAPE, LEAST_GAIN_DB = np.log(1.25), 3.0
 LEAST_SCAN_MISMATCH, LEAST_SCAN_DB = np.log(1.6), 5.0
 LEAST_COMMON_MISMATCH, LEAST_COMMON_DB = np.log(1.6), 10.0
 """However steady the survey was, smaller changes than these come with the crowd, the weather or another phone."""
@@ -49,6 +49,10 @@ class Drift:
     scores: np.ndarray
     common: tuple[float, float] = (0.0, 0.0)
     spots: float = 1.0
+
+    @property
+    def score(self) -> float:
+        return float(np.nanmax(np.abs([*self.scores, *self.common])))
 
 
 def detect(reference: Reference, samples: Signatures, group: np.ndarray, ignored: np.ndarray) -> Drift:
@@ -91,7 +95,9 @@ class _Test:
     def mismatch(self) -> np.ndarray:
         if self.is_scans:
             return self.limits.shift(self.usual.mismatch, self.new.mismatch, LEAST_SCAN_MISMATCH).clip(0)
-        return self.limits.shift(*self.limits.against_cells(self.usual.mismatch, self.new.mismatch), LEAST_SHAPE).clip(0)
+        return self.limits.shift(*self.limits.against_cells(self.usual.mismatch, self.new.mismatch), LEAST_SHAPE).clip(
+            0
+        )
 
     @cached_property
     def gain(self) -> np.ndarray:

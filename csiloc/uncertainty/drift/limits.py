@@ -17,8 +17,8 @@ FALSE_ALARMS = 0.005
 """For each kind of change, shared between the arrays (Bonferroni)."""
 FEWEST_VALUES, FEWEST_SETS = 4, 3
 """Samples behind a median, and medians behind a spread."""
-HEAVY_TAILS = 3.0
-"""Times the variance of one spot, whose residuals have far heavier tails than a Gaussian."""
+HEAVY_TAILS = 2.5
+"""One spot's residuals have far heavier tails than a Gaussian, so their variance counts this many times more."""
 MOST_GROUPS = 4
 """Days that follow each other are alike, so more of them are no further evidence."""
 CELL_PRIOR = 4
@@ -64,7 +64,8 @@ class Limits:
         groups = np.minimum(_effective(self.new.group, told), MOST_GROUPS)
         # A walk also is a part of the floor, so the two shares overlap, and the larger stands for both.
         shared = np.fmax(np.nan_to_num(group) / groups, np.where(np.isnan(block), spot, block) / blocks)
-        variance = np.fmax(shared, HEAVY_TAILS * spot / self.spots(told))
+        spots = self.spots(told)
+        variance = np.fmax(shared, (1 + HEAVY_TAILS / spots) * spot / spots)
         limit = np.maximum(-NormalDist().inv_cdf(self.level) * np.sqrt(variance), least)
         return np.asarray(median_of(new) / limit)
 

@@ -117,7 +117,9 @@ class Matching:
         strength, expected = _mean(self._strengths[rows], chosen), 2 * theirs.sum(1) > chosen.sum(1)
         clear = strength > CLEAR_DB
         # Phones miss an access point now and then, so a miss says nothing of its level.
-        mismatch = np.where(samples.heard & (clear | (own > CLEAR_DB)), np.log(np.abs(own - strength) + GRAIN_DB), np.nan)
+        mismatch = np.where(
+            samples.heard & (clear | (own > CLEAR_DB)), np.log(np.abs(own - strength) + GRAIN_DB), np.nan
+        )
         shared = _common(np.where(used, mismatch, np.nan))
         gain = np.where(clear, levels - _mean(known[rows], theirs), np.nan)
         nearest = np.take_along_axis(rows, cost.argmin(1)[:, None], 1)[:, 0]

@@ -4,13 +4,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from csiloc.files import ERRORS
-from csiloc_flows.cli.arguments import add_model, check_out, load_model
+from csiloc_flows.cli.arguments import add_model, add_without, check_out, load_model
 from csiloc_flows.cli.commands.predict import add_per
 from csiloc_flows.cli.reading import add_data, read_data
 
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_without(parser)
     add_data(parser)
     add_per(parser)
     parser.add_argument(

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from csiloc.files import PREDICTIONS
-from csiloc_flows.cli.arguments import add_model, check_out, load_model
+from csiloc_flows.cli.arguments import add_model, add_without, check_out, load_model
 from csiloc_flows.cli.reading import add_data, read_data
 
 
@@ -18,6 +18,7 @@ def add_per(parser: ArgumentParser) -> None:
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_without(parser)
     add_data(parser)
     add_per(parser)
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="Default: standard output.")

@@ -4,7 +4,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 
 from csiloc.files import PREDICTIONS
-from csiloc_flows.cli.arguments import add_model, check_out, load_model
+from csiloc_flows.cli.arguments import add_model, add_without, check_out, load_model
 from csiloc_flows.cli.reading import add_read_flags, notify, read_flags
 
 SOURCES = (
@@ -20,6 +20,7 @@ def add_following(parser: ArgumentParser) -> None:
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_without(parser)
     parser.add_argument("sources", metavar="DATA", nargs="+", help=SOURCES)
     parser.add_argument("--smooth", action="store_true", help="Use the whole walk for each row, not the past alone.")
     add_following(parser)

@@ -58,7 +58,8 @@ def _serve(project: Project, arguments: Namespace, stack: ExitStack) -> None:
         children[-1].wait_until_ready()
     for title, name in (("MLflow: ", "mlflow"), ("Prefect:", "prefect")):
         print(title, own[name] or addresses.address(ports[name]))
-    serving = "Serving the deployment retrain/pipeline." if project.has_pipeline else "No pipeline here to retrain."
+    deployments = "Serving the deployments retrain/pipeline and check/pipeline."
+    serving = deployments if project.has_pipeline else "No pipeline here to retrain."
     print(f"{serving} Ctrl-C stops.", flush=True)
     while not (stopped := [child for child in children if child.process.poll() is not None]):
         sleep(0.5)
