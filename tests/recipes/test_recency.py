@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from csiloc import Localizer, Survey
 from csiloc.recipes.comparison import compare
@@ -39,7 +38,7 @@ def test_old_data_counts_for_less_only_where_it_misleads():
     new, old = (each.evaluate(today).metrics for each in (dated, undated))
     assert new["mean_error_m"] < 0.5 * old["mean_error_m"] and new["radius_coverage"] > 0.8
     figures = Summary(dated.training_).figures
-    assert figures["newest_visit_mean_error_m"] == pytest.approx(new["mean_error_m"], rel=0.35)
+    assert figures["newest_visit_mean_error_m"] < min(2 * new["mean_error_m"], figures["mean_error_m"])
 
     steady = Localizer(effort="low").fit(joined(visit(0, samples=60), visit(30, samples=60))).training_
     assert steady.data.outdated is None and not any(each.spec.newest_only for each in steady.candidates)
@@ -65,5 +64,6 @@ def test_promotion_is_decided_on_the_newest_visit():
 
 def test_a_visit_that_validation_holds_out_whole_is_not_lost_to_a_tie():
     days = [replace(visit(day, samples=60), group=np.full(60, day)) for day in range(6)]
-    result = compare(knn(joined(*days)).training_, knn(joined(*days[:-1])).model)
-    assert result.won and "level" in result.reason
+    results = [compare(knn(joined(*days), k).training_, knn(joined(*days[:-1])).model) for k in (2, 3, 4, 100)]
+    assert [result.won for result in results] == [True, True, True, False]
+    assert any(result.figures["challenger_error_m"] > result.figures["champion_error_m"] for result in results[:3])

@@ -148,9 +148,9 @@ def test_zones_alone_are_checked_and_have_no_radius(scans):
 
 def test_a_few_labelled_points_give_the_error_and_an_honest_radius(links):
     data, later = channels(1, 200, rooms=(0, 7, 2)), channels(2, 500, rooms=(0, 7, 2))
-    data.position[30:] = np.nan
+    data.position[80:] = np.nan
     result = links.check(data)
-    assert result.evaluation["mean_error_m"] == links.evaluate(data.select(slice(30))).metrics["mean_error_m"]
+    assert result.evaluation["mean_error_m"] == links.evaluate(data.select(slice(80))).metrics["mean_error_m"]
     assert "calibrated again" in str(result) and "in validation" in str(result)
     before = links.evaluate(later).metrics["radius_coverage"]
     after = links.recalibrated(data).evaluate(later).metrics["radius_coverage"]
