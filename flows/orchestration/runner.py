@@ -69,7 +69,8 @@ class FlowRunner:
             np.lib.format.open_memmap(draft, "w+", np.float32, (len(survey), row.shape[1]))
         blocks, futures = survey.blocks(), []
         count = min(len(blocks), max(cores(), len(blocks) // BLOCKS_PER_TASK))
-        threads = max(1, cores() // len(blocks))
+        # As `map_threads` shares them, since sums come out slightly differently with other thread counts.
+        threads = max(1, cores() // len(blocks)) if len(blocks) > 1 else None
         with threadpool_limits(threads, "blas"):
             for task, augmented in ((tasks.extract, False), (tasks.augment, True)):
                 if chosen := [one for one in features if (getattr(one, "augmented", None) is not None) == augmented]:
@@ -83,7 +84,7 @@ class FlowRunner:
         for name, draft in drafts.items():
             draft.replace(files[name])
 
-    def _extracting(self, extraction: Extraction, survey: Survey, threads: int) -> Callable[[range], None]:
+    def _extracting(self, extraction: Extraction, survey: Survey, threads: int | None) -> Callable[[range], None]:
         """On this machine, threads read the survey where it is. Only a cluster needs a copy."""
         if not self._on_cluster:
             return partial(extraction.run, survey)

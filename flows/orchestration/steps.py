@@ -75,10 +75,10 @@ class Fitting:
     turn: int
 
 
-def extract(order: Path, root: Path, store: Path, blocks: range, threads: int) -> None:
+def extract(order: Path, root: Path, store: Path, blocks: range, threads: int | None) -> None:
     """An `Extraction` on a cluster's worker, which reads the survey from `store`."""
     Project(root).offer_modules()
-    with threadpool_limits(threads):
+    with threadpool_limits(threads, "blas"):
         receive(order, Extraction).run(_opened(store), blocks)
 
 
