@@ -18,6 +18,8 @@ EVIDENCE_LIMIT, LEAST_SCALE = 4.0, 0.1
 GRAIN = 0.05
 """As a share of the best member's expected error. A spread finer than this means nothing."""
 SOFT_STEPS = 3
+AT_ONCE = 512
+"""Samples whose candidates stay in the processor's cache."""
 MOST_ROWS, DRAWS, ITERATIONS = 3000, 4, 30
 
 
@@ -113,6 +115,13 @@ class Pool(Combiner):
         return geometric_median(points, weights)
 
     def combine(self, predictions: Sequence[Prediction]) -> Combined:
+        if (count := len(predictions[0].estimate)) <= AT_ONCE:
+            return self._combined(predictions)
+        blocks = np.array_split(np.arange(count), count // AT_ONCE + 1)
+        parts = [self._combined([each[rows] for each in predictions]) for rows in blocks]
+        return Combined(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _combined(self, predictions: Sequence[Prediction]) -> Combined:
         design = self._design(_evidence(predictions, self.grain))
         shares = _shares(design, self.slopes)
         points = np.concatenate([each.points for each in predictions], 1)

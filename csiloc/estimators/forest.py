@@ -44,7 +44,7 @@ class Forest(Estimator):
 
         values, rng = np.hstack(blocks, dtype=np.float32), np.random.default_rng(self.seed)
         self.bounds_ = np.array([values.min(0), values.max(0)])
-        self.targets_, label = np.unique(targets, axis=0, return_inverse=True)
+        self.targets_, label = np.unique(targets.astype(np.float32), axis=0, return_inverse=True)
         place = place_numbers(targets, context, self.classes)
         visit, unit = visits(place, context), place if context is None else context.unit
         # A class that lies within one unit must not be left out with it.
@@ -79,7 +79,9 @@ class Forest(Estimator):
         label.sort(1)
         count = min(self.trees, CANDIDATES)
         points = self.targets_[label[:, ((np.arange(count) + 0.5) * self.trees / count).astype(int)]]
-        return Prediction(self.targets_[label].mean(1), points, np.full(points.shape[:2], 1 / count), strays)
+        return Prediction(
+            self.targets_[label].mean(1), points, np.full(points.shape[:2], 1 / count, np.float32), strays
+        )
 
     def _leaves(self, values: np.ndarray) -> np.ndarray:
         """(samples, trees) node numbers."""

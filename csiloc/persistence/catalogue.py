@@ -89,7 +89,7 @@ PARTS = {
     ),
     "block-scaler": Part("estimators.places.base:Scaler", "means gains"),
     "nearest-places": Part("estimators.places.recognition:NearestPlaces", f"{_RECOGNIZER} power"),
-    "kernel-classifier": Part("estimators.places.recognition:KernelClassifier", f"{_RECOGNIZER} loadings"),
+    "kernel-classifier": Part("estimators.places.recognition:KernelClassifier", f"{_RECOGNIZER} ridge loadings"),
     "trend-map": Part("estimators.places.trend_map:TrendMap", "arrays classes places hearing centres whiteners maps"),
     "forest": Part(
         "estimators.forest:Forest",

@@ -24,6 +24,8 @@ GAIN_DB = (3.0, 8.0)
 """The range of a gain change, up or down: another device, or another step of automatic gain control."""
 LOST_SHARE = 0.25
 """Of the arrays that go unheard; at least one."""
+PERTURBED_PER_PLACE = 16
+"""The most predictions of one case in one fold, for each place of the survey: a place's packets are alike."""
 MOST_HELD = 4000
 """Predictions of one fold. More would add time, which grows with the square of the survey, but no knowledge."""
 
@@ -131,8 +133,9 @@ class CrossValidation:
             applies = {Case.REPHASED: layout.is_complex, Case.GAIN: True, Case.LOST_ARRAY: layout.shape[0] > 1}
             for case in (case for case, possible in applies.items() if possible):
                 masks[case] = masks[Case.ORDINARY] & (rng.random(len(rows)) < PERTURBED_SHARE)
+        most = min(MOST_HELD // 4, PERTURBED_PER_PLACE * data.places(task) if task.kind == "position" else MOST_HELD)
         held = [
-            np.sort(rng.permutation(rows[mask])[: MOST_HELD if case == Case.ORDINARY else MOST_HELD // 4])
+            np.sort(rng.permutation(rows[mask])[: MOST_HELD if case == Case.ORDINARY else most])
             for case, mask in masks.items()
         ]
         cases = np.repeat(np.array(list(masks), np.int8), [len(each) for each in held])

@@ -25,7 +25,7 @@ def test_whole_units_are_left_out_of_a_tree():
     place = np.arange(400) // 10
     for bag in (0.5, 1):
         predicted = Forest(bag=bag).fit([values], position, Context(place, place)).predict([values])
-        assert abs((distance(predicted.points, position[:, None]) == 0).mean() - bag) < 0.05
+        assert abs((distance(predicted.points, position[:, None]) < 1e-6).mean() - bag) < 0.05
 
 
 def test_the_forest_classifies_and_notices_values_out_of_range():

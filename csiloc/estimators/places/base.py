@@ -75,7 +75,7 @@ class PlaceEstimator(Estimator):
         if not self.classes:
             # In order along the floor, so that `fewer` draws evenly over it.
             place = np.argsort(np.lexsort(means(targets, place).T))[place]
-        self.places_, count = means(targets, place), np.bincount(place)[:, None]
+        self.places_, count = means(targets, place).astype(np.float32), np.bincount(place)[:, None]
         rate = means(self._heard(blocks), place)
         around = rate.mean(0)
         if not self.classes:

@@ -11,7 +11,7 @@ from csiloc.estimators.sampling import spread_over
 
 MOST_FINGERPRINTS, REPEATS = 1500, 16
 """In all, and of one visit to a place. More packets of a visit add time, and little that is new."""
-KERNEL_SHARPNESS, KERNEL_RIDGE = 0.5, 0.02
+KERNEL_SHARPNESS = 0.5
 """Unrelated samples lie a squared distance of 2 apart. So wide a kernel can learn which differences to ignore."""
 SCORE_TO_LOGIT = 12.0
 """A place scores about 1 for its own samples and below 0.3 for those of an unsurveyed one, which so stay vague."""
@@ -53,6 +53,7 @@ class NearestPlaces(Recognizer):
 class KernelClassifier(Recognizer):
     """Regularized least-squares classification (Rifkin, Yeo and Poggio, 2003) with a Gaussian kernel."""
 
+    ridge: float = 0.02
     loadings_: np.ndarray = field(init=False)
 
     def learn(self, blocks: Blocks, place: np.ndarray, visit: np.ndarray) -> None:
@@ -60,7 +61,7 @@ class KernelClassifier(Recognizer):
 
         super().learn(blocks, place, visit)
         kernel = np.exp(-KERNEL_SHARPNESS * self._gaps(self.fingerprints_))
-        np.fill_diagonal(kernel, 1 + KERNEL_RIDGE)
+        np.fill_diagonal(kernel, 1 + self.ridge)
         wanted = np.eye(len(self.counts_), dtype=np.float32).repeat(self.counts_, 0) - 1 / len(self.counts_)
         self.loadings_ = np.ascontiguousarray(cho_solve(cho_factor(kernel, overwrite_a=True), wanted))
 

@@ -58,7 +58,7 @@ class TrendMap(PlaceEstimator):
     maps_: list[np.ndarray] = field(init=False)
 
     def learn(self, blocks: Blocks, place: np.ndarray, visit: np.ndarray) -> None:
-        rows = spread_over(visit, REPEATS, MOST_ROWS, np.random.default_rng(0))
+        places, rows = self.places_.astype(float), spread_over(visit, REPEATS, MOST_ROWS, np.random.default_rng(0))
         views = [by_array(block[rows], self.arrays) for block in blocks]
         self.centres_ = [np.zeros((view.shape[1], 1, view.shape[2]), np.float32) for view in views]
         self.whiteners_ = [np.zeros((view.shape[1], view.shape[2], view.shape[2]), np.float32) for view in views]
@@ -74,7 +74,7 @@ class TrendMap(PlaceEstimator):
                     )
         for key, group in alike.items():
             averages = [means(values, number) for _, _, values, number in group]
-            trends = _trends(self.places_[np.frombuffer(key, place.dtype)], np.hstack(averages), self.places_)
+            trends = _trends(places[np.frombuffer(key, place.dtype)], np.hstack(averages), places)
             cuts = np.cumsum([each.shape[1] for each in averages])[:-1]
             for (block, array, values, number), mapped, left_out in zip(
                 group, *(np.hsplit(each, cuts) for each in trends), strict=True

@@ -29,6 +29,8 @@ MOST_VALUES = 1024
 FEWEST_SUBCARRIERS_FOR_DELAYS = 16
 BANDS_POWER, COHERENCE_POWER = 12.0, 7.0
 """Distances differ less among many values than among few, so their power must be higher to tell as much."""
+TREND_RIDGE = 3.0
+"""So large that a classifier learns what a zone's places share, and not each one's fading."""
 TREES = 24
 """One for each candidate."""
 FAVOUR = {KernelClassifier: 3.5, KernelRidge: 0.5}
@@ -74,7 +76,9 @@ def _members(work: Workspace, classes: bool, bands: Bands, offered: ChannelFeatu
     }
     if coherence:
         members["knn coherence"] = (*coherence, levels), NearestPlaces(arrays, classes, COHERENCE_POWER)
-    if not classes:
+    if classes:
+        members["kernel trends"] = slow, KernelClassifier(arrays, classes, TREND_RIDGE)
+    else:
         members["trend map"] = slow, TrendMap(arrays)
     if not classes and antennas <= FEW_ANTENNAS and len(layout.grid) >= FEWEST_SUBCARRIERS_FOR_DELAYS:
         profile = (Profile.suited_to(work.channels, layout.grid),)
