@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import log
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,10 +26,14 @@ if TYPE_CHECKING:
 
 FEWEST_ROWS, SEARCHED_ROWS, MOST_ROWS = 100, 1500, 4000
 """Of walks: that are worth learning from; that each trial of the search follows; and that calibrate, or are scored."""
+RIGHT_SHARE = 0.4
+"""Of the packets, at least so many have a candidate that is right, on any survey that can be tracked."""
 STEADINESS = 3.0
 """Over the labels' own. Real walks are smoother than the motion model's, whose velocity is rough at every scale."""
 RESTING = (0.06, 0.7)
 """The range of the share of rest. A device may always stop, though the survey's never did, and may always move."""
+ECHO = (0.07, 0.4)
+"""Seconds. Without walks, a mistake is taken to last as long as a device takes to cross a kernel, within this range."""
 SHARP = {"estimate_share": 0.05, "clutter": 0.3}
 """For errors that are jumps between places that look alike: the estimate says little, and the candidates much."""
 TRIALS = (("estimate_width", 1.6), ("echo", 2.0), ("kernel", 2.0), ("steadiness", 3.0), ("speed", 1.6))
@@ -49,13 +54,16 @@ def fit_tracking(model: Model, survey: Survey, data: Dataset, rows: np.ndarray, 
     if not model.sites:
         return parameters
     true = data.position[rows]
-    parameters.kernel = _kernel(model, held, true)
+    parameters.kernel = kernel = _nearest_candidate(held, true)
     walks = find_walks(survey.select(rows))[:: 2 if data.split.cross_validated else 1]
     if sum(map(len, walks)) < FEWEST_ROWS:
-        return parameters
+        # A device that moves will pass between the surveyed places, where no held-out sample was.
+        kernel = max(kernel, _spacing(model) / 2)
+        return replace(parameters, kernel=kernel, echo=float(np.clip(kernel / parameters.speed, *ECHO)))
+    parameters.echo = ECHO[0]
     speed, steadiness, resting = measure_motion(walks, true)
     parameters = replace(
-        parameters, speed=speed, steadiness=STEADINESS * steadiness, resting=np.clip(resting, *RESTING)
+        parameters, speed=speed, steadiness=STEADINESS * steadiness, resting=float(np.clip(resting, *RESTING))
     )
     following = Following(replace(model, tracking=parameters))
     parameters = _search(parameters, _Trial(following, some(walks, SEARCHED_ROWS), held, true))
@@ -64,13 +72,16 @@ def fit_tracking(model: Model, survey: Survey, data: Dataset, rows: np.ndarray, 
     return replace(parameters, live=live, smoothed=smoothed)
 
 
-def _kernel(model: Model, held: Posterior, true: np.ndarray) -> float:
-    """As far as the nearest candidate usually is; and wide enough to span the floor between the surveyed places."""
+def _nearest_candidate(held: Posterior, true: np.ndarray) -> float:
+    """How far from the truth it is, where one is right."""
     rows = slice(None, None, 1 + len(true) // MOST_ROWS)
     nearest = distance(held[rows].top(CANDIDATES).points, true[rows, None]).min(1)
+    return float(np.quantile(nearest, RIGHT_SHARE)) + SMALLEST_ERROR
+
+
+def _spacing(model: Model) -> float:
     places = [site.places for site in model.sites.values() if site.places is not None and len(site.places) > 1]
-    spacing = np.median(np.concatenate([gaps(each) for each in places])) if places else 0
-    return float(max(np.quantile(nearest, 1 / 3), spacing / 2, SMALLEST_ERROR))
+    return float(np.median(np.concatenate([gaps(each) for each in places]))) if places else 0.0
 
 
 def _search(parameters: TrackingParameters, trial: "_Trial") -> TrackingParameters:
@@ -130,7 +141,7 @@ class _Trial:
         ratios = distance(path.estimate(self.walks, readout), self._true) / path.spread
         scores = self._batch().scores(self.walks, path)
         readout.radius = ErrorScale.fit(scores, ratios, 1 + len(ratios) // ROWS_PER_UNIT)
-        readout.radius.offset += np.log(conformal_quantile(ratios / readout.radius.predict(scores), COVERAGE) + 1e-9)
+        readout.radius.offset += log(conformal_quantile(ratios / readout.radius.predict(scores), COVERAGE) + 1e-9)
         return readout
 
     def _readout(self, path: Path) -> Readout:

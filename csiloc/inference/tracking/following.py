@@ -24,6 +24,9 @@ FOREVER = 1e9
 """Seconds. Environments have their own coordinates, so a device that changes its own starts anew, as after this gap."""
 NOVELTY_RANGE = (0.25, 4.0)
 """Within which each packet's novelty counts, so that neither one freak nor a long calm outweighs the rest."""
+MOST_DISSENT = 0.7
+"""A packet's radius holds the truth nine times in ten. If this share of the recent ones does not hold the track, the
+samples are no walk, and each keeps its own answer."""
 ZONE_RING = 0.5 * np.array([[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
 """In radii around the estimate: the points that vote for the zone."""
 
@@ -39,6 +42,7 @@ class Device:
     zone: ClassFilter = field(default_factory=ClassFilter)
     radius: RunningMean = field(default_factory=RunningMean)
     scatter: RunningMean = field(default_factory=RunningMean)
+    dissent: RunningMean = field(default_factory=RunningMean)
     novelty: RunningMean = field(default_factory=RunningMean)
 
 
@@ -61,7 +65,7 @@ class Batch:
         return self.each(lambda device, rows: getattr(device, kind).follow(own[rows], self.intervals[rows], smooth))
 
     def recent(self, kind: str, values: np.ndarray) -> np.ndarray:
-        """The running mean of the "radius", "scatter" or "novelty"."""
+        """The running mean of the "radius", "scatter", "dissent" or "novelty"."""
         return self.each(lambda device, rows: getattr(device, kind).over(values[rows], self.intervals[rows]))
 
     def scores(self, walks: Walks, path: Path) -> np.ndarray:
@@ -124,12 +128,13 @@ class Following:
             path, readout = self.finder.live(walks, state), self.parameters.live
             for number, device in enumerate(batch.devices):
                 device.position.moments[0], device.position.lost[0] = state.moments[number], state.lost[number]
-        known = np.where(tracked.usable, 1, np.nan)
-        tracked.estimate, tracked.scale = path.estimate(walks, readout) * known[:, None], path.spread * known
-        tracked.radius = np.minimum(
-            tracked.scale * readout.radius.predict(batch.scores(walks, path)), self._diagonals[site]
-        )
-        tracked.points, tracked.weights = tracked.estimate[:, None], np.ones((len(known), 1))
+        packets, estimate = batch.packets, path.estimate(walks, readout)
+        radius = np.minimum(path.spread * readout.radius.predict(batch.scores(walks, path)), self._diagonals[site])
+        outside = np.where(walks.heard, distance(packets.estimate, path.position) > packets.radius, np.nan)
+        alone = ~tracked.usable | (walks.heard & (batch.recent("dissent", outside) > MOST_DISSENT))
+        tracked.estimate = np.where(alone[:, None], packets.estimate, estimate)
+        tracked.scale = tracked.radius = np.where(alone, packets.radius, radius)
+        tracked.points, tracked.weights = tracked.estimate[:, None], np.ones((len(radius), 1))
 
     def _zones_at(self, tracked: Posterior) -> np.ndarray:
         """Where positions tell the zone, the track's do."""

@@ -50,10 +50,10 @@ class TrackingParameters:
     steadiness: float = 20.0
     resting: float = 0.4
     kernel: float | None = None
-    estimate_share: float = 0.95
-    estimate_width: float = 0.3
+    estimate_share: float = 0.9
+    estimate_width: float = 0.35
     clutter: float = 0.03
-    echo: float = 0.07
+    echo: float = 0.15
     live: Readout = field(default_factory=Readout)
     smoothed: Readout = field(default_factory=Readout)
 
