@@ -139,7 +139,7 @@ class _Trial:
     def calibrated(self, path: Path) -> Readout:
         readout = self._readout(path)
         ratios = distance(path.estimate(self.walks, readout), self._true) / path.spread
-        scores = self._batch().scores(self.walks, path)
+        scores, _ = self._batch().scores(self.walks, path)
         readout.radius = ErrorScale.fit(scores, ratios, 1 + len(ratios) // ROWS_PER_UNIT)
         readout.radius.offset += log(conformal_quantile(ratios / readout.radius.predict(scores), COVERAGE) + 1e-9)
         return readout
@@ -153,7 +153,7 @@ class _Trial:
         for _ in range(ITERATIONS):
             weights = 1 / (distance(design @ solution, missing) + SMALLEST_ERROR)
             solution = np.linalg.lstsq(np.tensordot(weights, squares, 1), weights @ products)[0]
-        return Readout(float(solution[0]), float(solution[1].clip(0, 1)))
+        return replace(self._following.parameters.live, lead=float(solution[0]), pull=float(solution[1].clip(0, 1)))
 
 
 @dataclass(eq=False)

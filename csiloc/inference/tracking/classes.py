@@ -25,8 +25,7 @@ class ClassFilter:
 
     def follow(self, probabilities: np.ndarray, intervals: np.ndarray, smooth: bool) -> np.ndarray:
         """(rows, classes), from the rows so far or from all. A row of zeros says nothing."""
-        if (classes := probabilities.shape[1]) < 2:
-            return np.ones_like(probabilities)
+        classes = probabilities.shape[1]
         likelihoods = (probabilities + LEAST_CHANCE) ** -np.expm1(intervals[:, None] / -ECHO)
         if self.belief is None:
             self.belief = np.full(classes, 1 / classes)
@@ -35,8 +34,8 @@ class ClassFilter:
             found *= _priors(likelihoods[::-1], np.roll(intervals, -1)[::-1], np.full(classes, 1 / classes))[::-1]
         found /= found.sum(1, keepdims=True)
         best = probabilities.max(1)
-        doubt = np.nan_to_num(self.doubt.over(np.where(best > 0, 1 - best, np.nan), intervals))
-        return np.asarray(np.minimum(found, 1 - PERSISTENT_SHARE * doubt[:, None]))
+        doubt = np.array(self.doubt.over(np.where(best > 0, 1 - best, np.nan), intervals))
+        return np.asarray(np.fmin(found, 1 - PERSISTENT_SHARE * doubt[:, None]))
 
 
 def _priors(likelihoods: np.ndarray, intervals: np.ndarray, belief: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from math import inf
 from numbers import Real
 
@@ -24,6 +25,8 @@ FOREVER = 1e9
 """Seconds. Environments have their own coordinates, so a device that changes its own starts anew, as after this gap."""
 NOVELTY_RANGE = (0.25, 4.0)
 """Within which each packet's novelty counts, so that neither one freak nor a long calm outweighs the rest."""
+LEAST_SCATTER = 0.1
+"""As a share of the packets' radius. Less scatter than this says no more."""
 MOST_DISSENT = 0.7
 """A packet's radius holds the truth nine times in ten. If this share of the recent ones does not hold the track, the
 samples are no walk, and each keeps its own answer."""
@@ -50,28 +53,36 @@ class Batch:
     """The next packets of some devices, one device's after another's, with what their clocks and classes say."""
 
     def __init__(self, devices: Sequence[Device], lengths: Sequence[int], packets: Posterior, times: np.ndarray):
-        ends = np.cumsum(lengths).tolist()
+        ends = accumulate(lengths)
         self.devices, self.packets = devices, packets
         self.rows = [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
         self.walk = np.arange(len(devices)).repeat(lengths)
         self.intervals = self.each(lambda device, rows: device.clock.intervals(times[rows]))
 
     def each(self, work: Callable[[Device, slice], np.ndarray | list[float]]) -> np.ndarray:
-        return np.concatenate([work(device, rows) for device, rows in zip(self.devices, self.rows, strict=True)])
+        parts = list(map(work, self.devices, self.rows))
+        return np.array(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
     def classes(self, kind: str, smooth: bool) -> np.ndarray:
         """The tracked probabilities of the "environment" or the "zone"."""
-        own = getattr(self.packets, kind)
+        if (own := getattr(self.packets, kind)).shape[1] < 2:
+            return np.ones(own.shape)
         return self.each(lambda device, rows: getattr(device, kind).follow(own[rows], self.intervals[rows], smooth))
 
     def recent(self, kind: str, values: np.ndarray) -> np.ndarray:
         """The running mean of the "radius", "scatter", "dissent" or "novelty"."""
         return self.each(lambda device, rows: getattr(device, kind).over(values[rows], self.intervals[rows]))
 
-    def scores(self, walks: Walks, path: Path) -> np.ndarray:
-        radius = self.recent("radius", np.where(walks.heard, self.packets.radius + SMALLEST_ERROR, np.nan))
-        scatter = np.where(walks.heard, distance(self.packets.estimate, path.position), np.nan)
-        return np.nan_to_num(path.scores(radius, self.recent("scatter", scatter)))
+    def scores(self, walks: Walks, path: Path) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, 3) from which the radius is predicted; and the share of recent packets whose radius misses the path.
+
+        The packets' scatter about the path is the part of their error that filtering removes. The rest persists.
+        """
+        own = self.packets.radius + SMALLEST_ERROR
+        away = distance(self.packets.estimate, path.position)
+        figures = np.where(walks.heard, [own, away, away > own], np.nan)
+        radius, scatter, dissent = map(self.recent, ("radius", "scatter", "dissent"), figures)
+        return np.log([radius / path.spread, scatter / radius + LEAST_SCATTER, path.spread]).T, dissent
 
 
 class Following:
@@ -124,17 +135,23 @@ class Following:
         if smooth:
             path, readout = self.finder.smoothed(walks), self.parameters.smoothed
         else:
-            state = Belief(*map(np.concatenate, zip(*(device.position for device in batch.devices), strict=True)))
-            path, readout = self.finder.live(walks, state), self.parameters.live
-            for number, device in enumerate(batch.devices):
-                device.position.moments[0], device.position.lost[0] = state.moments[number], state.lost[number]
+            path, readout = self._live(walks, batch.devices), self.parameters.live
         packets, estimate = batch.packets, path.estimate(walks, readout)
-        radius = np.minimum(path.spread * readout.radius.predict(batch.scores(walks, path)), self._diagonals[site])
-        outside = np.where(walks.heard, distance(packets.estimate, path.position) > packets.radius, np.nan)
-        alone = ~tracked.usable | (walks.heard & (batch.recent("dissent", outside) > MOST_DISSENT))
+        scores, dissent = batch.scores(walks, path)
+        radius = np.fmin(path.spread * readout.radius.predict(scores), self._diagonals[site])
+        alone = ~tracked.usable | (walks.heard & (dissent > MOST_DISSENT))
         tracked.estimate = np.where(alone[:, None], packets.estimate, estimate)
         tracked.scale = tracked.radius = np.where(alone, packets.radius, radius)
         tracked.points, tracked.weights = tracked.estimate[:, None], np.ones((len(radius), 1))
+
+    def _live(self, walks: Walks, devices: Sequence[Device]) -> Path:
+        if len(devices) == 1:
+            return self.finder.live(walks, devices[0].position)
+        state = Belief(*map(np.concatenate, zip(*(device.position for device in devices), strict=True)))
+        path = self.finder.live(walks, state)
+        for number, device in enumerate(devices):
+            device.position.moments[0], device.position.lost[0] = state.moments[number], state.lost[number]
+        return path
 
     def _zones_at(self, tracked: Posterior) -> np.ndarray:
         """Where positions tell the zone, the track's do."""

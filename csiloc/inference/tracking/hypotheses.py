@@ -80,11 +80,8 @@ class HypothesisFilter:
             prior = self._predict(state.moments[walks], state.lost[walks], packet, transitions)
             state.moments[walks], state.lost[walks] = posterior = self._update(prior, packet)
             by_mode, found.lost[rows] = prior if before else posterior
-            found.moments[rows] = self._without_modes(by_mode)
+            found.moments[rows] = self.motion.summed @ by_mode
         return found
-
-    def _without_modes(self, by_mode: np.ndarray) -> np.ndarray:
-        return np.asarray(self.motion.summed @ by_mode)
 
     def _prepare(self, evidence: Evidence, intervals: np.ndarray) -> tuple[np.ndarray, _Packets]:
         points, area, clutter = evidence.points, evidence.area[:, None], evidence.clutter[:, None]
@@ -93,12 +90,11 @@ class HypothesisFilter:
         variance, missed = evidence.variance / power, clutter**power
         heights = evidence.weights * area / (2 * np.pi)
         born = ((heights / variance + clutter) ** power - missed) * (2 * np.pi / area) * variance
-        terms = np.concatenate(
-            [np.square(points).sum(1, keepdims=True) / -2, points, np.full_like(points[:, :1], -0.5)], 1
-        )
+        ones = np.ones((len(points), 1, points.shape[2]))
+        terms = np.concatenate([np.vecdot(points, points, axis=1)[:, None] / -2, points, ones / -2], 1)
         transitions, number = self.motion.transitions(intervals)
         return transitions, _Packets(
-            terms.swapaxes(1, 2), np.concatenate([np.ones_like(points[:, :1]), points], 1), heights[..., None],
+            terms.swapaxes(1, 2), np.concatenate([ones, points], 1), heights[..., None],
             variance[..., None], clutter, power, missed[:, 0], moments.at_rest(born + NEGLIGIBLE, points, variance),
             np.exp(-CARRIED_OFF * intervals), number,
         )  # fmt: skip
@@ -138,7 +134,7 @@ class HypothesisFilter:
 
     def _reduce(self, competitors: np.ndarray, lost: np.ndarray) -> Belief:
         """Each joins the likeliest near it. The weight of those that are dropped is lost."""
-        summed = self._without_modes(competitors)
+        summed = self.motion.summed @ competitors
         weight = summed[:, :1]
         plain = summed / weight
         position = plain[:, 1 : 1 + self.motion.axes]

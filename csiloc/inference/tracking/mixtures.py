@@ -11,6 +11,8 @@ from csiloc.inference.tracking.moments import LEAST_VARIANCE, PLANE, Gaussians
 MEDIAN_STEPS = 2
 """Of Weiszfeld's algorithm, which starts from the best of the components' own positions."""
 
+_AT_REST = np.array([1.0, 0.0])[:, None, None]
+
 
 class Mixture(NamedTuple):
     """Gaussians, and the weight that is `lost`: at none of them.
@@ -62,11 +64,10 @@ class Mixture(NamedTuple):
 
         Between two places, a mean would be at neither. As far as the filter is lost, the packet's own estimate counts.
         """
-        own = np.zeros_like(self.means[..., :1])
-        own[:, 0] = evidence.points[..., :1]
-        means = np.concatenate([self.means, own], 3)
-        weights = np.hstack([self.weights, (self.lost * (evidence.clutter < 1))[:, None]])
-        blur = PLANE * np.hstack([self.variance, evidence.variance[:, :1]]) + LEAST_VARIANCE
+        means = np.concatenate([self.means, evidence.points[:, None, :, :1] * _AT_REST], 3)
+        own = self.lost * (evidence.clutter < 1)
+        weights = np.concatenate([self.weights, own[:, None]], 1)
+        blur = PLANE * np.concatenate([self.variance, evidence.variance[:, :1]], 1) + LEAST_VARIANCE
         points = means[:, 0]
         errors = np.sqrt(np.square(points[..., None] - points[:, :, None]).sum(1) + blur[:, None])
         errors = errors[np.arange(len(errors)), np.vecdot(errors, weights[:, None]).argmin(1)]
@@ -74,7 +75,7 @@ class Mixture(NamedTuple):
             pull = weights / errors
             median = np.vecdot(means, (pull / pull.sum(1, keepdims=True))[:, None, None])
             errors = np.sqrt(np.square(points - median[:, 0, :, None]).sum(1) + blur)
-        return median, np.vecdot(weights, errors) + self.lost * (evidence.clutter == 1) * np.sqrt(evidence.area)
+        return median, np.vecdot(weights, errors) + (self.lost - own) * np.sqrt(evidence.area)
 
 
 def _product(first: Gaussians, second: Gaussians) -> tuple[np.ndarray, np.ndarray]:

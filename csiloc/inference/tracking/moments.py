@@ -13,6 +13,8 @@ PLANE = 2
 LEAST_VARIANCE = 1e-10
 """Square metres. It is above what rounding leaves of the difference of two moments, on a site of some kilometres."""
 
+_LEAST_COVARIANCE = LEAST_VARIANCE * np.eye(2)[..., None]
+
 
 def size(axes: int) -> int:
     return 5 + 2 * axes
@@ -43,7 +45,7 @@ class Gaussians(NamedTuple):
         plain = moments / moments[:, :1]
         mean = plain[:, 1:-4].reshape(rows, 2, -1, count)
         covariance = (plain[:, -4:].reshape(rows, 2, 2, count) - np.einsum("riak,rjak->rijk", mean, mean)) / PLANE
-        return cls(moments[:, 0], mean, covariance + LEAST_VARIANCE * np.eye(2)[..., None])
+        return cls(moments[:, 0], mean, covariance + _LEAST_COVARIANCE)
 
     def take(self, columns: np.ndarray) -> "Gaussians":
         """Those of these (rows, count) numbers."""

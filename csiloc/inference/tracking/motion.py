@@ -6,7 +6,7 @@ anew, as at a corner, a start or a stop. The modes interact as in Blom and Bar-S
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from math import inf
+from math import inf, log
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Motion:
 
     def transitions(self, intervals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Matrices that carry (moments x modes) over an interval, and the number of each interval's."""
-        keys = np.rint(np.log(intervals.clip(SHORTEST, LONGEST)) / STEP).astype(int).tolist()
+        keys = [round(log(min(max(seconds, SHORTEST), LONGEST)) / STEP) for seconds in intervals.tolist()]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         if missing := [key for key in numbers if key not in self._transitions]:
             self._transitions.update(zip(missing, self._over(np.exp(STEP * np.array(missing))), strict=True))

@@ -12,9 +12,9 @@ PACKET_INTERVAL, SCAN_INTERVAL = 0.1, 2.0
 """Seconds between channels, and between scans, where neither the survey nor the device has times."""
 
 
-def _usual_radius() -> ErrorScale:
-    """Regressed on validation walks with errors from millimetres to metres, tracked with the defaults."""
-    return ErrorScale(np.zeros(3), np.array([0.5, -0.3, 0.0]), 0.0)
+def _usual_readout(of_radius: float, of_scatter: float, offset: float) -> "Readout":
+    """The figures are a regression on validation walks with errors from centimetres to metres, under the defaults."""
+    return Readout(ErrorScale(np.zeros(3), np.array([of_radius, of_scatter, 0.0]), offset))
 
 
 @dataclass(eq=False)
@@ -26,9 +26,9 @@ class Readout:
     radius: over the filter's own expected error, which knows nothing of errors that persist.
     """
 
+    radius: ErrorScale
     lead: float = 0.0
     pull: float = 0.0
-    radius: ErrorScale = field(default_factory=_usual_radius)
 
 
 @dataclass(eq=False)
@@ -54,8 +54,8 @@ class TrackingParameters:
     estimate_width: float = 0.35
     clutter: float = 0.03
     echo: float = 0.15
-    live: Readout = field(default_factory=Readout)
-    smoothed: Readout = field(default_factory=Readout)
+    live: Readout = field(default_factory=lambda: _usual_readout(0.43, -0.33, 0.0))
+    smoothed: Readout = field(default_factory=lambda: _usual_readout(0.0, -0.55, 0.58))
 
     @classmethod
     def usual(cls, layout: Layout) -> Self:

@@ -14,8 +14,6 @@ from csiloc.inference.tracking.parameters import Readout, TrackingParameters
 from csiloc.uncertainty.conformal import SMALLEST_ERROR
 
 ROWS_AT_ONCE = 4096
-LEAST_SCATTER = 0.1
-"""As a share of the packets' radius. Less scatter than this says no more."""
 
 
 class Path(NamedTuple):
@@ -30,14 +28,9 @@ class Path(NamedTuple):
         return np.where(walks.heard[:, None], walks.packets.estimate - self.position, 0)
 
     def estimate(self, walks: Walks, readout: Readout) -> np.ndarray:
+        if not (readout.lead or readout.pull):
+            return self.position
         return self.position + readout.lead * self.velocity + readout.pull * self.pulls(walks)
-
-    def scores(self, radius: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-        """(rows, 3), what the radius is predicted from, given the recent packets' own and their scatter about the path.
-
-        Scatter is the part of the packets' error that filtering removes. The rest persists.
-        """
-        return np.log(np.array([radius / self.spread, scatter / radius + LEAST_SCATTER, self.spread])).T
 
 
 class PathFinder:
@@ -73,5 +66,5 @@ def _blocks(walks: Walks) -> list[slice]:
 
 
 def _path(medians: list[tuple[np.ndarray, np.ndarray]], walks: Walks) -> Path:
-    means, spread = map(np.concatenate, zip(*medians, strict=True))
+    means, spread = medians[0] if len(medians) == 1 else map(np.concatenate, zip(*medians, strict=True))
     return Path(means[:, 0] + walks.centre, means[:, 1], spread + SMALLEST_ERROR)

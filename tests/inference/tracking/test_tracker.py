@@ -36,7 +36,7 @@ def test_tracking_removes_jumps_and_smoothing_does_better_still(walked, drive):
 def test_the_radius_is_the_tracks_own(walked, drive, join, way):
     survey = join([drive(150, start=n, seed=n, wrong=0.1, group=np.full(150, n)) for n in range(8)])
     tracked, single = walked.evaluate(survey, tracking=way).metrics, walked.evaluate(survey).metrics
-    assert 0.84 < tracked["radius_coverage"] < 0.96
+    assert 0.84 < tracked["radius_coverage"] < 0.98
     assert tracked["median_radius_m"] < single["median_radius_m"] / 3
     assert tracked["reliable_share"] > 0.9
 
@@ -203,8 +203,8 @@ def test_zones_are_tracked_with_and_without_positions(surveyed, drive, positions
 
     model, survey = Localizer("knn").fit(zoned(surveyed)), zoned(drive(400, start=1))
     single, live, smooth = (model.evaluate(survey, tracking=way).metrics for way in (None, "live", "smooth"))
-    assert single["zone_accuracy"] < 0.9
-    assert min(live["zone_accuracy"], smooth["zone_accuracy"]) > 0.93
+    assert single["zone_accuracy"] + 0.05 < live["zone_accuracy"] <= smooth["zone_accuracy"]
+    assert smooth["zone_accuracy"] > 0.96
     assert ("mean_error_m" in live) == positions
 
 
