@@ -191,7 +191,8 @@ def test_what_mlflow_has_lost_is_restored_before_a_rerun_so_no_member_is_retrain
     (mine := project.root / "results/lab/model/notes.txt").write_text("mine")
     assert " 0 trained" in project.run("dvc", "repro").stderr
     assert mine.read_text() == "mine"
-    assert "Against version 1" in project.tags(project.versions("lab")[1])["promotion.reason"]
+    [_, run] = project.versions("lab")
+    assert ("Against version 1" if loss == "runs" else "no champion") in project.tags(run)["promotion.reason"]
 
 
 @pytest.mark.slow
@@ -206,8 +207,7 @@ def test_surveys_of_signal_strength_and_of_zones_alone_get_a_verdict_and_their_p
     zones = replace(scans, position=None, zone=np.where(position[:, 0] < 10, "west", "east"))
     io.write(zones, project.root / "data/raw/zones.npz")
     with project.params() as params:
-        params["surveys"] = {name: {"data": f"data/raw/{name}.npz"} for name in ("scans", "zones")}
-        params["auto"]["effort"] = "low"
+        params["surveys"] = {name: {"data": f"data/raw/{name}.npz", "recipe": "knn"} for name in ("scans", "zones")}
     done = project.run("dvc", "repro")
     check_verdict(project, "scans", done.stdout, "centre_mean_error_m")
     check_verdict(project, "zones", done.stdout, "guess_zone_accuracy")
