@@ -6,7 +6,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from csiloc.estimators.base import distance
-from csiloc.places import LONGEST_CHAIN, find_places, gaps, local, means
+from csiloc.places import FEWEST_REPEATS, LONGEST_CHAIN, find_places, gaps, local, means
 from csiloc.settings import FOLDS
 from csiloc.survey import Survey, content_ids
 
@@ -108,6 +108,9 @@ def ungrouped_units(survey: Survey, place: np.ndarray) -> Units:
     moving = False
     for rows in by_environment(survey):
         rows = in_time_order(survey, rows)
+        if survey.csi is None and np.median(np.bincount(place[rows])[place[rows]]) >= FEWEST_REPEATS:
+            # Rounds of marked points, with one scan at each, only look like a track.
+            continue
         if (stretch := _stretches(survey.labels()[rows], place[rows], survey.ids[rows])) is not None:
             key[rows], lots[rows], moving = stretch, stretch, True
     return Units(key, "stretch of track" if moving else units.name, lots)

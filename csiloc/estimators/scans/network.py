@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 BATCH, STEPS_PER_EPOCH = 128, 100
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.05
 MOST_ACCESS_POINTS = 1000
+TYPICAL_DB = 30
+"""A strong reading's height above the sensitivity."""
 MOST_CELLS, PARTNERS = 1500, 12
 """A scan is mixed with one from any of so many nearest cells, its own included."""
 MAP_SHARE = 0.5
@@ -32,10 +34,13 @@ Draw = Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 def _inputs(strengths: np.ndarray) -> np.ndarray:
-    """Squares, since strong readings tell most, at a common length, which takes out much of a phone's own gain."""
-    squares = np.square(strengths)
-    squares *= 3 / (np.sqrt(np.vecdot(squares, squares))[:, None] + 90)
-    return np.asarray(squares)
+    """Squares, since strong readings tell most, at a common length, which takes out much of a phone's own gain.
+
+    The last value is the logarithm of their own length: with a few beacons, that is needed too.
+    """
+    squares = np.square(strengths / TYPICAL_DB)
+    length = np.sqrt(np.vecdot(squares, squares))[:, None] + 0.1
+    return np.hstack([squares * (3 / length), np.log(length) - 0.5])
 
 
 class ScanNetwork(Estimator):
@@ -61,12 +66,14 @@ class ScanNetwork(Estimator):
         self.reception_ = Reception.of(blocks[0], MOST_ACCESS_POINTS)
         self.centre_, self.scale_ = targets.mean(0), float(targets.std(0).max()) or 1.0
         draw = (self._labelled_scans if self.classes else self._mixed_scans)(blocks[0], targets, context, rng)
-        sizes = [len(self.reception_.columns), self.width, self.width, targets.shape[1] + (not self.classes)]
+        sizes = [len(self.reception_.columns) + 1, self.width, self.width, targets.shape[1] + (not self.classes)]
         layers = descent.dense_layers(sizes, rng)
 
         def loss(_: "Tensor") -> "Tensor":
             scans, true = draw()
-            output = descent.forward(layers, descent.tensor(_inputs(perturbed(scans, rng))))
+            # Mild changes too, or classes that differ by a few decibels would blur into one.
+            severity = rng.random(BATCH) if self.classes else 1.0
+            output = descent.forward(layers, descent.tensor(_inputs(perturbed(scans, rng, severity))))
             if self.classes:
                 return cross_entropy(output, descent.tensor(true))
             offset = output[:, :-1] - descent.tensor((true - self.centre_) / self.scale_)
