@@ -115,7 +115,7 @@ def test_a_scheduled_run_outlasts_a_lost_worker_and_a_restart_of_mlflow(lab, pos
     lab.wait_for(lambda: lab.http(f"{prefect}/api/health")[0] == 200, server)
     ui = site.start("csiloc", "ui")
     site.wait_for(lambda: "Ctrl-C" in ui.output(), ui)
-    [(deployment,)] = rows("prefect", "SELECT id FROM deployment")
+    [(deployment,)] = rows("prefect", "SELECT id FROM deployment WHERE entrypoint LIKE '%retrain'")
 
     def ended():
         return rows("prefect", "SELECT state_name FROM flow_run WHERE deployment_id IS NOT NULL AND end_time < now()")
