@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -54,12 +54,12 @@ def fit_tracking(model: Model, survey: Survey, data: Dataset, rows: np.ndarray, 
     if not model.sites:
         return parameters
     true = data.position[rows]
-    parameters.kernel = kernel = _nearest_candidate(held, true)
     walks = find_walks(survey.select(rows))[:: 2 if data.split.cross_validated else 1]
     if sum(map(len, walks)) < FEWEST_ROWS:
         # A device that moves will pass between the surveyed places, where no held-out sample was.
-        kernel = max(kernel, _spacing(model) / 2)
+        kernel = max(_nearest_candidate(held, true, np.arange(len(rows))), _spacing(model) / 2)
         return replace(parameters, kernel=kernel, echo=float(np.clip(kernel / parameters.speed, *ECHO)))
+    parameters.kernel = _nearest_candidate(held, true, np.concatenate([walk.rows for walk in walks]))
     parameters.echo = ECHO[0]
     speed, steadiness, resting = measure_motion(walks, true)
     parameters = replace(
@@ -72,9 +72,9 @@ def fit_tracking(model: Model, survey: Survey, data: Dataset, rows: np.ndarray, 
     return replace(parameters, live=live, smoothed=smoothed)
 
 
-def _nearest_candidate(held: Posterior, true: np.ndarray) -> float:
+def _nearest_candidate(held: Posterior, true: np.ndarray, rows: np.ndarray) -> float:
     """How far from the truth it is, where one is right."""
-    rows = slice(None, None, 1 + len(true) // MOST_ROWS)
+    rows = rows[:: 1 + len(rows) // MOST_ROWS]
     nearest = distance(held[rows].top(CANDIDATES).points, true[rows, None]).min(1)
     return float(np.quantile(nearest, RIGHT_SHARE)) + SMALLEST_ERROR
 
@@ -88,7 +88,7 @@ def _search(parameters: TrackingParameters, trial: "_Trial") -> TrackingParamete
     """One round of coordinate descent. The error is too rough, and too slow to measure, for anything finer."""
     best, least = parameters, trial.loss(parameters)
 
-    def improves(**changes: float) -> bool:
+    def improves(**changes: Any) -> bool:
         nonlocal best, least
         if better := (loss := trial.loss(changed := replace(best, **changes))) < WORTH_A_CHANGE * least:
             best, least = changed, loss

@@ -73,6 +73,13 @@ def test_predict_prints_what_the_library_gives(site, cli):
     assert pd.read_csv("out/located.csv").equals(printed)
 
 
+@pytest.mark.parametrize("way", ["live", "smooth"])
+def test_evaluate_scores_the_track_when_asked(site, cli, way):
+    cli("evaluate", "model", "new.npz", "--tracking", way, "--out", "tracked.csv")
+    track = csiloc.load("model").track(csiloc.read("new.npz"), smooth=way == "smooth")
+    np.testing.assert_allclose(pd.read_csv("tracked.csv")[["x", "y", "radius"]], track[["x", "y", "radius"]], atol=1e-5)
+
+
 def test_evaluate_agrees_with_its_own_rows_and_warns_of_seen_samples(site, cli):
     out, err = cli("evaluate", "model", "new.npz", "--json", "--out", "errors.csv")
     rows = pd.read_csv("errors.csv")

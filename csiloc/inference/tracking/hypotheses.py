@@ -91,7 +91,7 @@ class HypothesisFilter:
         heights = evidence.weights * area / (2 * np.pi)
         born = ((heights / variance + clutter) ** power - missed) * (2 * np.pi / area) * variance
         ones = np.ones((len(points), 1, points.shape[2]))
-        terms = np.concatenate([np.vecdot(points, points, axis=1)[:, None] / -2, points, ones / -2], 1)
+        terms = np.concatenate([np.square(points).sum(1, keepdims=True) / -2, points, ones / -2], 1)
         transitions, number = self.motion.transitions(intervals)
         return transitions, _Packets(
             terms.swapaxes(1, 2), np.concatenate([ones, points], 1), heights[..., None],
