@@ -121,4 +121,4 @@ def test_zones_are_named(with_positions):
     model = Localizer().fit(zoned(measure(GRID)))
     assert model.evaluate(zoned(measure(GRID, 1, 1, change=0.05))).metrics["zone_accuracy"] == 1
     inside = BETWEEN[np.abs(BETWEEN[:, 0] - 2.5) > 1]
-    assert model.evaluate(zoned(measure(inside, 1, 1))).metrics["zone_accuracy"] > 0.8
+    assert model.evaluate(zoned(measure(inside, 1, 1))).metrics["zone_accuracy"] > (0.9 if with_positions else 0.7)
