@@ -66,8 +66,12 @@ def best_peer(train: Survey, test: Survey, file: Path | None) -> tuple[str, floa
     """Its name and mean error."""
     if file and file.exists():
         return tuple(json.loads(file.read_text()))
-    name, estimates = scan_peers.best(train, test) if train.csi is None else peers.best(thinned(train), thinned(test))
-    found = name, float(np.linalg.norm(estimates - test.position, axis=1).mean())
+    if train.csi is None:
+        errors = scan_peers.mean_errors(train.levels(), train.position, test.levels(), test.position)
+        found = min(errors.items(), key=lambda peer: peer[1])
+    else:
+        name, estimates = peers.best(thinned(train), thinned(test))
+        found = name, float(np.linalg.norm(estimates - test.position, axis=1).mean())
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(found))

@@ -26,6 +26,8 @@ USUAL_RADII = 2.0
 BETTER_THAN_A_GUESS = 0.6
 """A reliable answer has at most this share of a guess's radius, and so about a third of its area; or, for a zone, of
 its chance of being wrong."""
+RECOGNIZED = 0.15
+"""The same share for a model that is no better than a guess between its places, but may recognize one of them."""
 PERTURBED_PASS = 0.95
 """The share of samples with another gain, or with lost arrays, that the novelty detector must pass."""
 FEWEST_BURSTS = 8
@@ -81,11 +83,12 @@ def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Datase
         own = data.environment[rows] == data.sites.index(name)
         surveyed = data.position[data.rows(locating(name))]
         guess = distance(data.position[rows], surveyed.mean(0))
+        guessed = np.quantile(distance(surveyed, surveyed.mean(0)), COVERAGE)
+        site.useful_radius = float(RECOGNIZED * guessed)
         if (here := own & (model.named(posterior) == list(model.sites).index(name))).any() and clearly_lower(
             errors[here], guess[here], data.split.unit[rows[here]], by_default=True
         ):
             usual = model.calibration * np.median(posterior.scale[here])
-            guessed = np.quantile(distance(surveyed, surveyed.mean(0)), COVERAGE)
             site.useful_radius = float(
                 min(max(SMALL_RADIUS * site.diagonal, USUAL_RADII * usual), BETTER_THAN_A_GUESS * guessed)
             )
