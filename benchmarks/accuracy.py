@@ -142,10 +142,13 @@ def main() -> None:
                 peer, theirs = best_peer(train, test, arguments.peers and arguments.peers / f"{label}.json")
                 evaluation = model.evaluate(test)
                 metrics, errors, reliable = evaluation.metrics, evaluation.errors, evaluation.predicted["reliable"]
-                ratios.append(metrics["mean_error_m"] / theirs)
+                # The peers answer for every sample, so one that csiloc calls unusable counts as a guess of the centre.
+                guessed = np.linalg.norm(test.position - train.position.mean(0), axis=1)
+                ours = float(np.where(evaluation.located, errors, guessed).mean())
+                ratios.append(ours / theirs)
                 coverages.append(metrics["radius_coverage"])
                 row(
-                    f"`{label}`", peer, length(theirs), f"**{length(metrics['mean_error_m'])}**", f"{ratios[-1]:.2f}",
+                    f"`{label}`", peer, length(theirs), f"**{length(ours)}**", f"{ratios[-1]:.2f}",
                     f"{coverages[-1]:.0%}", f"{reliable.mean():.0%}",
                     f"{mean_or_blank(errors[reliable])}; {mean_or_blank(errors[~reliable & evaluation.located])}",
                     f"{seconds:.0f} s",

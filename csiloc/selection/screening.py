@@ -83,7 +83,7 @@ class Screening:
 
     def matching_set(self, among: Sequence[Family]) -> list[Family]:
         """The best family, and the next best for as long as they do no harm."""
-        chosen = (ranked := sorted(among, key=lambda family: self.matching[family.name]))[:1]
+        chosen = (ranked := sorted(among, key=lambda family: self.matching_error([family])))[:1]
         for family in ranked[1 : 1 + MOST_FAMILIES]:
             if len(chosen) < MOST_FAMILIES and self.matching_error([*chosen, family]) <= HARMLESS * self.matching_error(
                 chosen

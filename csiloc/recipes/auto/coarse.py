@@ -17,7 +17,7 @@ from csiloc.features.base import Feature
 from csiloc.features.delays import Profile
 from csiloc.features.legendre import Shape
 from csiloc.features.pairs import Coherence, NeighbourPhases, PhaseCurves, Products
-from csiloc.recipes.auto.common import Members, own_members, specs
+from csiloc.recipes.auto.common import Members, levels_are_logged, own_members, specs
 from csiloc.recipes.auto.dense import FEW_ANTENNAS, ChannelFeatures
 from csiloc.recipes.stage import OutOfFold, Stage, Workspace
 from csiloc.selection.dataset import Task
@@ -54,7 +54,7 @@ def stage(work: Workspace, task: Task, offered: ChannelFeatures, physical: Membe
 
 
 def _members(work: Workspace, classes: bool, bands: Bands, offered: ChannelFeatures) -> Members:
-    layout, selectivity, levels = work.data.layout, Selectivity(), AntennaLevels(_levels_are_logged(work))
+    layout, selectivity, levels = work.data.layout, Selectivity(), AntennaLevels(levels_are_logged(work))
     arrays, antennas, _ = layout.shape
     # `steady` features outlast another gain and a restart of the card; `locked` ones need the same phase offsets.
     steady: tuple[Feature, ...] = (bands, bands.clone(each_antenna=True), selectivity)
@@ -88,15 +88,6 @@ def _members(work: Workspace, classes: bool, bands: Bands, offered: ChannelFeatu
         if isinstance(family.feature, CustomFeature):
             members[f"kernel {family.name}"] = (bands, family.feature), KernelClassifier(arrays, classes)
     return members | own_members(work, (bands, *slow))
-
-
-def _levels_are_logged(work: Workspace) -> bool:
-    """Whether most of the training channels came with a signal strength."""
-    if work.survey.rssi is None:
-        return False
-    rows, valid = work.data.split.available, work.survey.valid
-    logged = np.isfinite(work.survey.rssi[rows])
-    return bool((logged if valid is None else logged[valid[rows]]).mean() > 0.5)
 
 
 def _pool(held: OutOfFold) -> Pool:

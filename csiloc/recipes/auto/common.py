@@ -74,3 +74,12 @@ def zones_follow_position(data: Dataset) -> bool:
         else:
             agrees.append((zone[tree(position).query(position, 2)[1]] == zone[:, None]).all(1))
     return bool(agrees) and np.concatenate(agrees).mean() >= ZONE_AGREEMENT
+
+
+def levels_are_logged(work: Workspace) -> bool:
+    """Whether most of the training channels came with a signal strength."""
+    if work.survey.rssi is None:
+        return False
+    rows, valid = work.data.split.available, work.survey.valid
+    logged = np.isfinite(work.survey.rssi[rows])
+    return bool((logged if valid is None else logged[valid[rows]]).mean() > 0.5)

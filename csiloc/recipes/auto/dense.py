@@ -12,14 +12,16 @@ from csiloc.estimators.kernel_ridge import KernelRidge
 from csiloc.estimators.neural.mixup import BATCH, BeamMLP, MixupMLP
 from csiloc.estimators.physical.channel_map import ChannelMap
 from csiloc.estimators.physical.multipath import MultipathModel
+from csiloc.features.bands import AntennaLevels
 from csiloc.features.delays import Coherent, Profile
 from csiloc.features.legendre import Covariance, Envelope, Legendre, Normalized, Shape
 from csiloc.features.sweeps import CTF, RSS
-from csiloc.recipes.auto.common import Members, budget, own_members, specs
+from csiloc.recipes.auto.common import Members, budget, levels_are_logged, own_members, specs
 from csiloc.recipes.members import MemberSpec
 from csiloc.recipes.papers import slopes
 from csiloc.recipes.stage import OutOfFold, Stage, Workspace, best_member
 from csiloc.selection.dataset import Task
+from csiloc.selection.folds import Case
 from csiloc.selection.screening import Family, Screening
 
 FEW_ANTENNAS = 4
@@ -34,17 +36,23 @@ MOST_UNEXPLAINED = 0.6
 FEWEST_CHANNEL_VALUES, PROBING_WAVES = 8, 12
 WORTH_THE_LEVEL = 0.85
 """Families that depend on levels get a matcher only if they cut its error to this share."""
+GAIN_EMPHASIS = 3
+"""Stacking must learn to leave the members that use the level when the gain changes, and few samples show it that."""
 LEAST_SHARE = 0.3
 """A member is dropped if in no case it gets this much of an equal share of the weight: each costs time to run."""
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelFeatures:
-    """The families that suit a survey's channels, and the features that the physical models take."""
+    """The families that suit a survey's channels, and the features that the physical models take.
+
+    levels: further families, each of which is only tried as an addition to the ones that do not use the level.
+    """
 
     legendre: Legendre
     coherent: Coherent | None
     families: list[Family]
+    levels: list[Family]
 
     @classmethod
     def suited_to(cls, work: Workspace) -> "ChannelFeatures":
@@ -53,11 +61,9 @@ class ChannelFeatures:
         legendre, coherent = Legendre.suited_to(channels, layout.grid), None
         families = [
             Family("normalized envelope", Normalized(Envelope(legendre), arrays)),
-            # Several arrays have their levels against each other, which no change of the device's gain disturbs.
-            Family("relative envelope", Normalized(Envelope(legendre), 1), uses_level=True)
-            if arrays > 1
-            else Family("envelope", Envelope(legendre), uses_level=True),
             Family("normalized slopes", Normalized(slopes(work.settings, layout), arrays)),
+            Family("envelope", Envelope(legendre), uses_level=True),
+            Family("slopes", slopes(work.settings, layout), uses_level=True),
             Family("signal strength", RSS(), uses_level=True),
         ]
         if layout.is_complex and antennas > 1:
@@ -69,10 +75,14 @@ class ChannelFeatures:
             coherent = Coherent.suited_to(channels, layout.grid) if layout.is_complex else None
         if layout.is_complex and arrays * antennas <= FEW_ANTENNAS:
             families.append(Family("raw channel", coherent or CTF(), uses_phase=True, uses_level=True))
+        # The arrays' levels against each other outlast a change of the device's gain, but not a lost array.
+        levels = [Family("relative envelope", Normalized(Envelope(legendre), 1), uses_level=True)] * (arrays > 1)
+        if levels_are_logged(work):
+            levels.append(Family("logged level", AntennaLevels(logged=True), uses_level=True))
         own = (each for each in work.settings.auto.candidates if each.input == "channels")
         families += [Family(each.path, CustomFeature(each.path, each.params)) for each in own]
-        work.extract([legendre, *(family.feature for family in families)])
-        return cls(legendre, coherent, families)
+        work.extract([legendre, *(family.feature for family in families + levels)])
+        return cls(legendre, coherent, families, levels)
 
 
 def physical_members(work: Workspace, task: Task, offered: ChannelFeatures) -> Members:
@@ -129,11 +139,14 @@ def _locators(work: Workspace, screening: Screening, offered: ChannelFeatures) -
     steady = [family for family in offered.families if not family.uses_level]
     matched, smooth = screening.matching_set(steady), screening.regression_set(offered.families)
     members = _member("knn", matched, screening.matcher())
-    levelled = screening.matching_set(
-        [each for each in offered.families if not isinstance(each.feature, RSS)] if arrays > 1 else offered.families
-    )
-    if screening.matching_error(levelled) < WORTH_THE_LEVEL * screening.matching_error(matched):
-        members |= _member("knn", levelled, screening.matcher())
+    levelled = [screening.matching_set(offered.families)]
+    for family in offered.levels:
+        # Data to be located may come without its logged level, so that is never a matcher's only view.
+        is_logged = isinstance(family.feature, AntennaLevels)
+        levelled.append([*matched, family] if is_logged else screening.matching_set([family, *steady]))
+    for families in levelled:
+        if screening.matching_error(families) < WORTH_THE_LEVEL * screening.matching_error(matched):
+            members |= _member("knn", families, screening.matcher())
     if any(family.uses_phase for family in matched):
         phase_free = [family for family in steady if not family.uses_phase]
         members |= _member("knn", screening.matching_set(phase_free)[:1], screening.matcher())
@@ -150,7 +163,8 @@ def _locators(work: Workspace, screening: Screening, offered: ChannelFeatures) -
 
 
 def _stacker(held: OutOfFold) -> Stacker:
-    return Stacker.fit(held.predictions, held.true, held.importance, held.units)
+    importance = held.importance * np.where(held.case == Case.GAIN, GAIN_EMPHASIS, 1)
+    return Stacker.fit(held.predictions, held.true, importance, held.units)
 
 
 def _useful(held: OutOfFold) -> OutOfFold:
