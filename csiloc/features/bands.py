@@ -17,11 +17,11 @@ RIPPLES = (1, 2, 3, 5, 8, 13, 21)
 
 
 @cache
-def averaging(subcarriers: int, bands: int) -> np.ndarray:
+def averaging(subcarriers: int, bands: int, dtype: type = np.float32) -> np.ndarray:
     """(subcarriers, bands), or fewer bands if there are fewer subcarriers."""
     bands = min(bands, subcarriers)
-    member = np.eye(bands, dtype=np.float32)[np.arange(subcarriers) * bands // subcarriers]
-    return np.asarray(member / member.sum(0))
+    member = np.eye(bands)[np.arange(subcarriers) * bands // subcarriers]
+    return np.asarray(member / member.sum(0), dtype)
 
 
 @cache

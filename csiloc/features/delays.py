@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from csiloc.features.bands import averaging
 from csiloc.features.base import Feature, along_subcarriers, parts, turned
 from csiloc.features.legendre import phase_slope, phasors
 
@@ -69,9 +70,7 @@ class Coherent(Feature):
     @cached_property
     def averaging(self) -> np.ndarray:
         """(subcarriers, bins)."""
-        bins = min(BINS, len(self.grid))
-        member = np.eye(bins)[np.arange(len(self.grid)) * bins // len(self.grid)]
-        return np.asarray(member / member.sum(0))
+        return averaging(len(self.grid), BINS, np.float64)
 
     @cached_property
     def _matrix(self) -> np.ndarray:

@@ -136,10 +136,10 @@ def fit_bursts(model: Model, posterior: Posterior, rows: np.ndarray, data: Datas
     packets = posterior.top(BurstFusion.CANDIDATES)
     fused = {rule: BurstFusion(rule).fuse(packets, burst, model) for rule in get_args(Rule)}
     errors = {rule: distance(each.estimate, true)[several] for rule, each in fused.items()}
-    rule = min(errors, key=lambda rule: errors[rule].mean())
+    best = min(errors, key=lambda rule: errors[rule].mean())
     unit = data.split.unit[rows[np.unique(burst, return_index=True)[1]]][several]
     # Unsurveyed places hardly tell the rules apart, and the median alone keeps a recognized place's exact position.
-    rule = rule if clearly_lower(errors[rule], errors["median"], unit) else "median"
+    rule: Rule = best if clearly_lower(errors[best], errors["median"], unit) else "median"
     factor = conformal_quantile(errors[rule] / fused[rule].scale[several].clip(1e-9), COVERAGE)
     # Bursts at surveyed places are mostly exact hits, and whatever changes from day to day changes for all packets.
     return BurstFusion(rule, max(factor, 1.0) if data.places_recur else factor, float(np.median(sizes[several])))

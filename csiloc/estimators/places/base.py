@@ -94,7 +94,7 @@ class PlaceEstimator(Estimator):
         raise NotImplementedError
 
     def _heard(self, blocks: Blocks) -> np.ndarray:
-        return by_array(blocks[0], self.arrays).any(2).astype(np.float32)
+        return np.asarray(by_array(blocks[0], self.arrays).any(2), np.float32)
 
     @cached_property
     def _log_hearing(self) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,7 @@ class TrendMap(PlaceEstimator):
         # Views that were heard at the same places share their kernels, which is where the time goes.
         alike: dict[bytes, list[tuple[int, int, np.ndarray, np.ndarray]]] = {}
         for block, view in enumerate(views):
-            for array, heard in enumerate(view.any(2).T):
+            for array, heard in enumerate(np.transpose(view.any(2))):
                 known, number = np.unique(place[rows[heard]], return_inverse=True)
                 if len(known) > 1:
                     alike.setdefault(known.tobytes(), []).append(
@@ -93,7 +93,7 @@ class TrendMap(PlaceEstimator):
             blocks, self.centres_, self.whiteners_, self.maps_, self._squares, strict=True
         ):
             views = by_array(block, self.arrays).swapaxes(0, 1)
-            heard = views.any(2, keepdims=True)
+            heard = np.asarray(views.any(2, keepdims=True))
             whitened = ((views - centre) * heard) @ whitener
             misfit += heard[..., 0].T @ squares - 2 * np.tensordot(whitened, mapped, ((0, 2), (0, 2)))
             misfit += np.square(whitened).sum((0, 2))[:, None]
