@@ -28,6 +28,7 @@ import psutil
 from common import environment, header, row, run, seconds
 
 import csiloc
+from csiloc.io import write
 from csiloc.simulation import Simulation, simulate
 
 PIPE_PACKETS, MEMORY_PACKETS = 50_000, 1_000_000
@@ -148,7 +149,7 @@ def npy(array: np.ndarray) -> bytes:
 
 
 def http(folder: Path) -> None:
-    csiloc.io.write(simulate(Simulation(preset="table", subcarriers=924)), folder / "wide.npz")
+    write(simulate(Simulation(preset="table", subcarriers=924)), folder / "wide.npz")
     run("csiloc", "train", "wide.npz", cwd=folder)
     samples = simulate(Simulation(preset="table", subcarriers=924, samples=REQUESTS, track_seed=1)).channels()[:, None]
     as_json = [json.dumps({"inputs": np.stack([each.real, each.imag], -1).tolist()}).encode() for each in samples]
@@ -169,7 +170,7 @@ def http(folder: Path) -> None:
 def start(folder: Path) -> None:
     for preset in ("wifi", "floors"):
         csiloc.Localizer().fit(survey := simulate(Simulation(preset=preset))).save(folder / preset)
-        csiloc.io.write(survey.select(slice(1)), folder / "one.npz")
+        write(survey.select(slice(1)), folder / "one.npz")
         own = seconds(lambda preset=preset: run("csiloc", "predict", preset, "one.npz", cwd=folder), 10)
         baseline = seconds(lambda: run(sys.executable, "-c", "import numpy", cwd=folder), 10)
         times = f"{1e3 * own:.0f} ms", f"{1e3 * baseline:.0f} ms to import NumPy"
