@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 FIELDS = ("csi", "rssi", "frequency", "valid", "array_names")
 MAX_SERVED_SAMPLES = 10_000
 """An empty scan takes three bytes to send and a row to hold, so the body's size alone does not bound the work."""
+MAX_LEVEL = 2**16
+"""On any scale. Some receivers count signal strength in positive steps of their own."""
 MAX_NAMES, MAX_NAME_LENGTH = 2**16, 256
 
 
@@ -26,7 +28,9 @@ def served_survey(request: Any, model: "Model") -> Survey:
     for scans in (request, fields.get("rssi")):
         if isinstance(scans, list | np.ndarray) and len(scans) and isinstance(scans[0], Mapping):
             _check_count(len(scans))
-    survey = as_survey(request, model.layout)
+    # Numbers past float32's range become infinite, and their samples unusable.
+    with np.errstate(over="ignore", invalid="ignore"):
+        survey = as_survey(request, model.layout)
     _check_count(len(survey))
     if survey.rssi is None or not (reading := model.about.get("reading")):
         return survey
@@ -35,6 +39,7 @@ def served_survey(request: Any, model: "Model") -> Survey:
     # The model's survey went through a reader, which took such values for 'not heard'.
     levels = survey.rssi
     is_filler = ((levels > STRONGEST) | (levels < WEAKEST)) & (levels < 0).any(1, keepdims=True)
+    is_filler |= levels > MAX_LEVEL
     return replace(survey, rssi=np.where(is_filler | (levels == reading.get("unheard", np.nan)), np.nan, levels))
 
 

@@ -22,6 +22,8 @@ MAX_BODY_BYTES = 2**25
 """About 280 samples of 16 x 924 as .npy, or 50 as JSON."""
 MAX_DEPTH = 200
 """The JSON parser's own limit."""
+MAX_SECONDS = 1e11
+"""A Unix time past this is in milliseconds, and would make every step look like a long gap."""
 
 
 def survey_of(body: bytes, stated: dict[str, Any], model: Model) -> Survey:
@@ -78,6 +80,6 @@ def _times(given: Any, samples: int) -> np.ndarray:
         times = np.array([now() if value is None else seconds(value) for value in values])
     except CsilocError:
         times = np.array([np.nan])
-    if not np.isfinite(times).all():
+    if not (np.abs(times) < MAX_SECONDS).all():
         raise CsilocError("time must be in seconds, or like 2024-03-01T14:30:05Z.")
     return np.broadcast_to(times, samples)

@@ -98,6 +98,7 @@ SAMPLE = np.ones((1, 4, 32), "c8")
         ("", json.dumps({"csi": [1], "array_names": ["a" * 300]}), "256 characters"),
         ("?device=a&time=1,2", npy(SAMPLE), "1 samples and 2 times"),
         ("?device=a&time=nan", npy(SAMPLE), "time must"),
+        ("?device=a&time=1709303405000", npy(SAMPLE), "in seconds"),
         ("?device=a&per=burst", npy(SAMPLE), "sample by sample"),
         ("?device=" + "a" * 300, npy(SAMPLE), "256 characters"),
     ],
