@@ -108,8 +108,7 @@ def ungrouped_units(survey: Survey, place: np.ndarray) -> Units:
     moving = False
     for rows in by_environment(survey):
         rows = in_time_order(survey, rows)
-        if survey.csi is None and np.median(np.bincount(place[rows])[place[rows]]) >= FEWEST_REPEATS:
-            # Rounds of marked points, with one scan at each, only look like a track.
+        if survey.csi is None and _are_marks(survey.labels()[rows], place[rows]):
             continue
         if (stretch := _stretches(survey.labels()[rows], place[rows], survey.ids[rows])) is not None:
             key[rows], lots[rows], moving = stretch, stretch, True
@@ -158,6 +157,13 @@ def in_time_order(survey: Survey, rows: np.ndarray) -> np.ndarray:
 
 def _starts(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.r_[True, values[1:] != values[:-1]])
+
+
+def _are_marks(position: np.ndarray, place: np.ndarray) -> bool:
+    """Whether the places repeat, or form a grid. Scans taken at such marks in turn only look like a track."""
+    lines = [np.unique(axis, return_inverse=True)[1] for axis in local(position, position.min(0))[:, :2].T]
+    repeats = [np.median(np.bincount(number)[number]) for number in (place, *lines)]
+    return bool(max(repeats[0], min(repeats[1:])) >= FEWEST_REPEATS)
 
 
 def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.ndarray | None:
