@@ -115,8 +115,7 @@ def test_a_browser_reads_a_versions_page_and_follows_links_that_were_made_for_ot
 def test_a_browser_edits_the_schedule_starts_a_run_and_cancels_it(site, ui, page):
     slow_down(site)
     before = site.results()
-    page.goto(f"{ui.prefect}/deployments")
-    page.get_by_role("link", name="pipeline").first.click()
+    page.goto(f"{ui.prefect}/deployments/deployment/{ui.deployment['id']}")
     page.get_by_role("complementary").get_by_role("button", name="Open menu").first.click()
     page.get_by_role("menuitem", name="Edit").click()
     page.get_by_role("textbox", name="Value").fill("30 4 29 2 *")
