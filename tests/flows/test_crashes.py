@@ -40,12 +40,21 @@ def test_after_kill_9_and_ctrl_c_nothing_runs_on_or_is_shown_as_running(site):
 
 @pytest.mark.parametrize(("room", "cause"), [(2**23, "File too large"), (2**17, "Is the disk full?")])
 def test_a_disk_that_takes_no_more_gets_one_message(site, room, cause):
-    """The first limit stops the large member's weights, and the second a new MLflow database."""
+    """The first limit stops the large member's weights, and the second a new MLflow database.
+
+    The stage runs alone, since the second would stop DVC's own database too.
+    """
     if room < (database := site.root / "mlflow.db").stat().st_size:
         database.unlink()
+    site.run("csiloc", "stage", "plan")
     before = site.results()
     failed = site.run(
-        "dvc", "repro", ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [room] * 2)
+        "csiloc",
+        "stage",
+        "train",
+        "lab",
+        ok=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [room] * 2),
     )
     [message] = [line for line in failed.stderr.splitlines() if line.startswith("csiloc:")]
     assert cause in message
