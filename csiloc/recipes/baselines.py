@@ -24,6 +24,7 @@ RANKING_COST = 100
 """Of picking the nearest rows, in multiplications for each pair of samples."""
 FEWEST_QUERIES, MOST_QUERIES = 200, 20_000
 NEIGHBOURS = (1, 5, 21)
+RELATIVE = "relative strength"
 CENTRE, COMMONEST = "Survey's centre", "Commonest zone"
 
 
@@ -121,9 +122,18 @@ def baseline_losses(data: Dataset, rows: np.ndarray) -> tuple[np.ndarray, dict[s
     `data` has the baselines' features. Each keeps the k that does best on these very rows, which favours the baselines.
     """
     tables = {name: data.features[feature.name] for name, feature in baseline_features(data.layout).items()}
+    if not data.layout.has_channels:
+        tables[RELATIVE] = tables["signal strength"]
     chosen = affordable(len(rows), data, [table.shape[1] for table in tables.values()])
     search, losses = PlainSearch(data, rows[chosen]), {}
     for name, table in tables.items():
-        k, least = min(search.losses(table).items(), key=lambda pair: pair[1].mean())
+        by_k = search.losses(table, view=_relative if name == RELATIVE else np.asarray)
+        k, least = min(by_k.items(), key=lambda pair: pair[1].mean())
         losses[f"{k}-NN on {name}"] = least
     return chosen, losses | {CENTRE if data.sites else COMMONEST: search.guess()}
+
+
+def _relative(levels: np.ndarray) -> np.ndarray:
+    """Powed levels, which stress the strong access points (Torres-Sospedra et al., 2015), for the cosine distance."""
+    powed = np.square(levels)
+    return np.asarray(powed / np.linalg.norm(powed, axis=1, keepdims=True).clip(1))

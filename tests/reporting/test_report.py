@@ -107,6 +107,7 @@ def test_floors_that_overlap_get_a_map_each_with_every_place(floors, tmp_path, m
     text = Page(training, tmp_path).text
     assert "cross-validated over 225 samples at 25 places" in text and "test samples" not in text
     assert "Confusion matrix of the zones" in text and "signal strength of 24 access points" in text
+    assert "-NN on relative strength" in text
     assert [len(places) for places, _ in drawn] == [25] * 3
     assert np.mean([errors for _, errors in drawn]) == pytest.approx(training.test.metrics["mean_error_m"])
 
