@@ -1,4 +1,4 @@
-"""The tables of docs/drift.md: python benchmarks/drift.py [SURVEY ...] [--models DIR] [--effort E]."""
+"""The tables of docs/drift.md: python benchmarks/drift.py [SURVEY ...] [--models DIR] [--recipe R] [--effort E]."""
 
 import argparse
 from dataclasses import replace
@@ -17,9 +17,9 @@ SPOTS, PACKETS = 10, 20
 
 
 def fitted(name: str, file: str, arguments: argparse.Namespace) -> Localizer:
-    folder = arguments.models / f"{name}-{arguments.effort}"
+    folder = arguments.models / f"{name}-{arguments.effort if arguments.recipe == 'auto' else arguments.recipe}"
     if not folder.exists():
-        Localizer(effort=arguments.effort).fit(read(file)).save(folder)
+        Localizer(arguments.recipe, arguments.effort).fit(read(file)).save(folder)
     return csiloc.load(folder)
 
 
@@ -116,6 +116,7 @@ def main() -> None:
     parser.add_argument(
         "--models", type=Path, default=Path("build/drift"), help="Models are fitted once, and kept here."
     )
+    parser.add_argument("--recipe", default="auto")
     parser.add_argument("--effort", default="medium")
     arguments = parser.parse_args()
     chosen = arguments.surveys or (*WSR, "days", *SCANS)

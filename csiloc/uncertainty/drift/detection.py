@@ -19,8 +19,6 @@ LEAST_SHAPE, LEAST_GAIN_DB = np.log(1.25), 3.0
 LEAST_SCAN_MISMATCH, LEAST_SCAN_DB = np.log(1.6), 5.0
 LEAST_COMMON_MISMATCH, LEAST_COMMON_DB = np.log(1.6), 10.0
 """However steady the survey was, smaller changes than these come with the crowd, the weather or another phone."""
-CHANNEL_SCATTER = 3.0
-"""Between a coarse survey's points, channels match almost at random: one part of the floor looks like several."""
 DEAD_DB = -20.0
 DEAD_SHARE = 0.1
 """An array is dead if it heard less than this share of the samples that it should have."""
@@ -72,7 +70,7 @@ def detect(reference: Reference, samples: Signatures, group: np.ndarray, ignored
         new = matching.residuals(samples.rows(heard), used)
         spreads = Spread(reference.cell[rows], reference.group[rows]), Spread(reference.cell[new.nearest], group[heard])
         is_scans = not reference.shapes.shape[2]
-        test = _Test(usual, new, Limits(*spreads, int(used.sum()), 1 if is_scans else CHANNEL_SCATTER), is_scans)
+        test = _Test(usual, new, Limits(*spreads, int(used.sum()), not is_scans), is_scans)
         scores[used] = np.fmax.reduce([test.silence, test.mismatch, test.gain])[used]
         drift = Drift(changes, scores, test.common(), float(test.limits.spots(np.ones((heard.sum(), 1), bool))[0]))
         if not (beyond := used & (scores > 1)).any():

@@ -17,8 +17,12 @@ FALSE_ALARMS = 0.005
 """For each kind of change, shared between the arrays (Bonferroni)."""
 FEWEST_VALUES, FEWEST_SETS = 4, 3
 """Samples behind a median, and medians behind a spread."""
-HEAVY_TAILS = 2.5
+HEAVY_TAILS = 6.0
 """One spot's residuals have far heavier tails than a Gaussian, so their variance counts this many times more."""
+CHANNEL_SCATTER = 3.0
+"""Between a coarse survey's points, channels match almost at random: one part of the floor looks like several."""
+PACKETS_OF_A_SPOT = 10
+"""Packets come by the dozen each second, so a few of them are from one spot, wherever their matches lie."""
 MOST_GROUPS = 4
 """Days that follow each other are alike, so more of them are no further evidence."""
 CELL_PRIOR = 4
@@ -36,13 +40,13 @@ class Spread(NamedTuple):
 class Limits:
     """usual, new: the spread of the held-out samples, and of those to be checked.
 
-    scatter: how many blocks the matches of one block's samples may fall in.
+    are_packets: whether the samples are channels, and not scans.
     """
 
     usual: Spread
     new: Spread
     arrays: int
-    scatter: float
+    are_packets: bool
 
     @property
     def level(self) -> float:
@@ -50,7 +54,8 @@ class Limits:
 
     def spots(self, told: np.ndarray) -> np.ndarray:
         """For each column of the mask, the effective number of spots that its new samples cover."""
-        return _effective(self.new.cell, told)
+        spots = _effective(self.new.cell, told)
+        return np.minimum(spots, 1 + told.sum(0) / PACKETS_OF_A_SPOT) if self.are_packets else spots
 
     def shift(self, usual: np.ndarray, new: np.ndarray, least: float) -> np.ndarray:
         """For each column of residuals, the signed shift of their median over its limit, which is at least `least`."""
@@ -60,7 +65,8 @@ class Limits:
             _variance(np.array([median_of(usual[sets == each]) for each in np.unique(sets)]))
             for sets in (self.usual.group, self.usual.cell // CELLS_IN_A_BLOCK)
         )
-        blocks = np.maximum(_effective(self.new.cell // CELLS_IN_A_BLOCK, told) / self.scatter, 1)
+        scatter = CHANNEL_SCATTER if self.are_packets else 1
+        blocks = np.maximum(_effective(self.new.cell // CELLS_IN_A_BLOCK, told) / scatter, 1)
         groups = np.minimum(_effective(self.new.group, told), MOST_GROUPS)
         # A walk also is a part of the floor, so the two shares overlap, and the larger stands for both.
         shared = np.fmax(np.nan_to_num(group) / groups, np.where(np.isnan(block), spot, block) / blocks)

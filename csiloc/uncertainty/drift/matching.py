@@ -58,7 +58,7 @@ class Matching:
 
     def _batches(self, count: int) -> Iterator[np.ndarray]:
         rows, arrays, values = self.known.shapes.shape
-        size = max(rows, (1 if values else SHORTLIST) * arrays, NEIGHBOURS * arrays * values)
+        size = max(rows, (1 if values else SHORTLIST) * arrays, arrays * values)
         yield from np.array_split(np.arange(count), min(count, 1 + count * size // VALUES_AT_ONCE))
 
     def _channels(self, samples: Signatures, used: np.ndarray, barred: np.ndarray) -> Residuals:
@@ -71,8 +71,9 @@ class Matching:
         nearest = largest(-cost, min(NEIGHBOURS, cost.shape[1]))
         allowed = np.isfinite(np.take_along_axis(cost, nearest, 1))
         theirs = known.heard[nearest] & allowed[..., None]
-        distances = _log_distance(np.vecdot(known.shapes[nearest], samples.shapes[:, None]))
-        mismatch = np.where(heard & theirs.any(1), distances.min(1, where=theirs, initial=1), np.nan)
+        # All arrays answer to one match. Among several, even a moved array would find one that suits it.
+        distances = _log_distance(np.vecdot(known.shapes[nearest[:, 0]], samples.shapes))
+        mismatch = np.where(heard & theirs[:, 0], distances, np.nan)
         level = _mean(known.levels[nearest], theirs[..., None] & np.isfinite(known.levels[nearest]))
         expected, common = 2 * theirs.sum(1) > allowed.sum(1, keepdims=True), np.full((len(heard), 2), np.nan)
         return Residuals(nearest[:, 0], mismatch, samples.levels - level, heard, expected, common)
