@@ -36,7 +36,8 @@ def features(survey: "Survey", restore_level: bool) -> dict[str, np.ndarray]:
         "normalized magnitudes": magnitudes / np.where(length > 0, length, 1),
     }
     if np.iscomplexobj(channels) and channels.shape[2] > 1:
-        phase = np.angle(channels[:, :, 1:] * channels[:, :, :-1].conj())
+        # The last antenna and the first are neighbours too.
+        phase = np.angle(channels * np.roll(channels, 1, 2).conj())
         values["phase differences"] = np.stack([np.cos(phase), np.sin(phase)], -1)
     return {name: each.reshape(len(each), -1).astype(np.float32) for name, each in values.items()}
 
