@@ -130,13 +130,13 @@ def main() -> None:
             "In the radius",
             "Reliable",
             "Their error; the rest's",
-            "Fit",
+            "CPU time of the fit",
         )
         ratios, coverages = [], []
         for name in chosen:
             train, tests = surveys[name]()
-            started = time.perf_counter()
-            model, seconds = Localizer().fit(train), time.perf_counter() - started
+            started = time.process_time()
+            model, seconds = Localizer().fit(train), time.process_time() - started
             for suffix, test in tests.items():
                 label = f"{name} {suffix}".strip()
                 peer, theirs = best_peer(train, test, arguments.peers and arguments.peers / f"{label}.json")
