@@ -30,7 +30,7 @@ def find_places(position: np.ndarray) -> np.ndarray:
         return place
     repeats, centres = place, means(position, place)
     reach = max(2 * REPEAT_DISTANCE, NEGLIGIBLE / 2 * float(np.median(gaps(centres))))
-    while (merged := _linked(centres, reach)[repeats]).max() + 1 >= FEWEST_PLACES:
+    while (merged := _linked(centres, reach)[repeats]).max() > 0:
         if merged.max() + 1 < count and _are_places(position, merged, place, reach):
             place, count = merged, merged.max() + 1
         reach *= SCALE_STEP
@@ -48,7 +48,8 @@ def _are_places(position: np.ndarray, cluster: np.ndarray, finer: np.ndarray, re
     if (compact := _compact_share(position, cluster)) < COMPACT_SHARE:
         return False
     count, sizes = cluster.max() + 1, np.bincount(finer)[finer]
-    if count < SEVERAL_PLACES and _radii(position, cluster).max() > WIDEST_JITTER:
+    widest = WIDEST_JITTER if count >= FEWEST_PLACES else LONGEST_CHAIN
+    if count < SEVERAL_PLACES and _radii(position, cluster).max() > widest:
         return False
     negligible = reach <= NEGLIGIBLE * np.median(gaps(means(position, cluster)))
     if np.median(sizes) < FEWEST_REPEATS:

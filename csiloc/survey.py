@@ -91,6 +91,7 @@ class Survey:
         for name, dtype in _TYPES.items():
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _column(name, values, dtype))
+        object.__setattr__(self, "extra", {name: np.asarray(values) for name, values in self.extra.items()})
         self._check_measurements()
         self._check_shapes()
 
@@ -239,6 +240,8 @@ def _scan_ids(levels: np.ndarray, names: np.ndarray | None) -> np.ndarray:
 
 def _column(name: str, values: Any, dtype: type | None) -> np.ndarray:
     try:
+        if name == "time" and (dates := np.asarray(values)).dtype.kind in "Mm":
+            values = (dates - np.zeros((), dates.dtype)) / np.timedelta64(1, "s")
         column: np.ndarray = np.asarray(values, dtype)
     except (TypeError, ValueError) as error:
         raise CsilocError(f"{name} cannot be read: {error}") from None

@@ -76,6 +76,13 @@ def test_counts_that_differ_are_both_given():
         Survey(np.ones((5, 3)), np.ones((4, 2)))
 
 
+def test_dates_become_seconds_and_lists_arrays():
+    dates = np.array(["1970-01-02T00:00:00.5", "NaT"], "M8[ns]")
+    survey = Survey(np.ones((2, 3)), time=dates, extra={"snr": [7, 9]})
+    np.testing.assert_array_equal(survey.time, [86400.5, np.nan])
+    assert survey.select([1]).extra["snr"].tolist() == [9]
+
+
 def test_saving_replaces_a_model_but_nothing_else(auto, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(CsilocError, match="left alone"):

@@ -62,16 +62,21 @@ def split_survey(survey: Survey, settings: SplitSettings) -> Split:
     order = _latest_first(survey, outer.key) if settings.kind == "time" else outer.draws(settings.seed)
     fold = np.zeros(len(survey), np.int8)
     cross_validated = settings.kind == "auto" and len(outer) < FEW_UNITS
-    if cross_validated:
-        description = f"cross-validated over all {len(outer)} units, by {outer.name}"
-    else:
+    if not cross_validated:
         description = f"{_hold_back(survey, settings, order, fold)}, by {outer.name}"
+        # A small environment or zone beside a large one cannot spare a test set either.
+        cross_validated = settings.kind == "auto" and units.fewest(survey, outer.key, fold >= 0) < FEWEST_UNITS
+    if cross_validated:
+        fold[:], description = 0, f"cross-validated over all {len(outer)} units, by {outer.name}"
     if outer.name == "position" and len(outer) > 0.9 * len(survey) and settings.kind != "file":
         description += " (positions do not repeat, so this measures interpolation)"
     if (silent := is_silent(survey) & (fold == 0)).any():
         fold[silent] = UNUSED
         what = "heard nothing" if survey.csi is None else "are all zeros"
         description += f"; {silent.sum()} samples {what}, and are not learned from"
+    if not settings.file and (copies := _copies(survey, place, outer.key, fold)).any():
+        fold[copies] = UNUSED
+        description += f"; {copies.sum()} samples are copies of others, and are not learned from"
 
     inner, needed = outer, 2 if cross_validated and outer.name in ("group", "burst", "file") else FEWEST_UNITS
     if outer.name in ("group", "burst", "file", "visit") and units.fewest(survey, outer.key, fold >= 0) < needed:
@@ -93,6 +98,18 @@ def is_silent(survey: Survey) -> np.ndarray:
     """(samples,) true where nothing at all was heard."""
     silence = 0 if survey.csi is None else content_ids(np.zeros_like(survey.channels(slice(1))))[0]
     return np.asarray(survey.ids == silence)
+
+
+def _copies(survey: Survey, place: np.ndarray, unit: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """(samples,) true for available packets that another unit holds too, as when a file was saved under two names."""
+    if survey.csi is None:
+        # Scans repeat by chance.
+        return np.zeros(len(survey), bool)
+    held_back_first = np.argsort(fold, kind="stable")
+    recording = (survey.ids + place.astype(np.uint64))[held_back_first]
+    _, first, number = np.unique(recording, return_index=True, return_inverse=True)
+    original = held_back_first[first][number][np.argsort(held_back_first)]
+    return np.asarray((unit != unit[original]) & (fold == 0))
 
 
 def _units(survey: Survey, place: np.ndarray, kind: str) -> units.Units:
@@ -176,7 +193,8 @@ def _k_fold(order: np.ndarray, folds: int) -> np.ndarray:
 def _deal(survey: Survey, order: np.ndarray, fold: np.ndarray, in_order: bool) -> np.ndarray:
     """Give the available rows their folds, and return their parts. A unit that spans strata is dealt once."""
     part, dealt = np.zeros(len(survey), np.int8), fold < 0
-    for everything in units.strata(survey):
+    # The stratum with the fewest units first, or those that it shares might all have been given one fold.
+    for everything in sorted(units.strata(survey), key=lambda rows: len(np.unique(order[rows[fold[rows] >= 0]]))):
         rows = everything[~dealt[everything]]
         distinct, rank = np.unique(order[rows], return_inverse=True)
         if len(distinct) >= MANY_UNITS and not in_order:

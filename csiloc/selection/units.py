@@ -107,11 +107,13 @@ def ungrouped_units(survey: Survey, place: np.ndarray) -> Units:
     key, lots = units.key.copy(), np.copy(units.key if units.lots is None else units.lots)
     moving = False
     for rows in by_environment(survey):
-        rows = in_time_order(survey, rows)
         if survey.csi is None and _are_marks(survey.labels()[rows], place[rows]):
             continue
-        if (stretch := _stretches(survey.labels()[rows], place[rows], survey.ids[rows])) is not None:
-            key[rows], lots[rows], moving = stretch, stretch, True
+        # Walks whose clocks overlap, as when each file's starts at zero, are a track only in the order of the files.
+        for order in (in_time_order(survey, rows), rows):
+            if (stretch := _stretches(survey.labels()[order], place[order], survey.ids[order])) is not None:
+                key[order], lots[order], moving = stretch, stretch, True
+                break
     return Units(key, "stretch of track" if moving else units.name, lots)
 
 
@@ -151,8 +153,12 @@ def visits(survey: Survey, units: Units) -> Units:
 
 
 def in_time_order(survey: Survey, rows: np.ndarray) -> np.ndarray:
-    """Without times, samples are taken to be in the order in which they were recorded."""
-    return rows if survey.time is None else rows[np.argsort(survey.time[rows], kind="stable")]
+    """A sample without a time is taken to have been recorded just after the one before it."""
+    if survey.time is None:
+        return rows
+    known = np.isfinite(time := survey.time[rows])
+    last_known = np.maximum.accumulate(np.arange(len(rows)) * known)
+    return np.asarray(rows[np.argsort(np.where(known, time, -np.inf)[last_known], kind="stable")])
 
 
 def _starts(values: np.ndarray) -> np.ndarray:
@@ -167,7 +173,7 @@ def _are_marks(position: np.ndarray, place: np.ndarray) -> bool:
 
 
 def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.ndarray | None:
-    """Keys for the stretches of a moving track; None if the device stood at each place, or jumped between them."""
+    """Keys for the stretches of a moving track; None if the device stood at marks, made rounds of them, or jumped about."""
     from scipy.ndimage import minimum_filter1d
 
     starts = _starts(place)
@@ -175,8 +181,9 @@ def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.n
         return None
     step = float(np.median(distance(path[1:], path[:-1])))
     apart = float(np.median(distance(path, np.random.default_rng(0).permutation(path))))
-    stood = np.median(np.diff(np.flatnonzero(starts))) > 2 and step > 2 * LONGEST_CHAIN
-    if stood or not 0 < step < TRACK_STEP * apart:
+    stood = np.median(np.diff(np.flatnonzero(starts))) > 2
+    in_rounds = np.median(np.bincount(place[starts])[place[starts]]) >= 2
+    if ((stood or in_rounds) and step > 2 * LONGEST_CHAIN) or not 0 < step < TRACK_STEP * apart:
         return None
     # As long as the usual distance between two samples, so that most of a stretch is far from both of its ends.
     moves = max(min(apart / step, len(path) / FEWEST_STRETCHES), SHORTEST_STRETCH)

@@ -92,6 +92,48 @@ def test_a_moving_track_is_held_out_in_stretches(step, shuffled):
     assert (fold[1:] != fold[:-1]).mean() < 0.08
 
 
+@pytest.mark.parametrize("time", [np.where(np.arange(2000) % 9, np.arange(2000.0), np.nan), np.arange(2000.0) % 1000])
+def test_missing_and_overlapping_times_do_not_break_up_a_track(time):
+    survey = track(2000, 0.05)
+    np.testing.assert_array_equal(split(replace(survey, time=time)).unit, split(survey).unit)
+
+
+@pytest.mark.parametrize("packets", [1, 2])
+def test_two_rounds_of_marks_are_no_track(packets):
+    mark = np.tile(np.arange(60).repeat(packets), 2)
+    survey = Survey(np.random.default_rng(0).random((len(mark), 3)), np.column_stack([0.5 * mark, 0 * mark]))
+    assert stays_whole(mark, split(survey))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_too_few_marks_are_refused_though_their_labels_jitter(count):
+    with pytest.raises(CsilocError, match=f"leaves {count} of those"):
+        split(marks(count, 30, 2e-3)[0])
+
+
+@pytest.mark.parametrize("kind", ["auto", "group"])
+def test_a_file_that_was_saved_twice_is_not_scored_against_itself(noise_survey, kind):
+    twice = noise_survey(120).select(np.tile(np.arange(120), 2))
+    result = split(replace(twice, group=np.arange(240) // 20), kind=kind)
+    assert len(np.unique(twice.ids[result.available])) == len(result.available)
+    assert not np.isin(twice.ids[result.test], twice.ids[result.available]).any()
+    assert np.isin(twice.ids, twice.ids[np.r_[result.available, result.test]]).all()
+
+
+@pytest.mark.parametrize("group", [None, np.r_[np.arange(300), 300, 300, 301, 301]])
+def test_a_small_environment_beside_a_large_one_is_cross_validated(noise_survey, group):
+    survey = noise_survey(304, environment=["hall"] * 300 + ["closet"] * 4, group=group)
+    result = split(survey, promotion=0.05)
+    assert result.cross_validated and len(result.available) == 304 and len(set(result.fold[300:])) > 1
+
+
+def test_groups_that_span_environments_give_each_several_folds(noise_survey):
+    survey = noise_survey(48, environment=["a"] * 40 + ["b"] * 8, group=np.r_[np.arange(40) % 10, [0, 1] * 4])
+    for seed in range(40):
+        result = split(survey, seed=seed)
+        assert stays_whole(survey.group, result) and len(set(result.fold[40:])) == 2 and 0 in result.fold[40:]
+
+
 @pytest.mark.parametrize(
     ("recipe", "unit"), [("auto", "stretch"), ("slope-ensemble", "position"), ("cascade", "position")]
 )
