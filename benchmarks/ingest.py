@@ -3,14 +3,13 @@
 import os
 import resource
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from common import seconds
 
 from csiloc.io import read, write
 from csiloc.io.channels.rows import LazyRows
@@ -18,14 +17,7 @@ from csiloc.io.store import write_store
 from csiloc.parallel import map_threads
 from csiloc.survey import Survey
 
-
-def best(work: Callable[[], Any]) -> float:
-    times = []
-    for _ in range(2):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+best = partial(seconds, repeats=2)
 
 
 def sweeps(folder: Path) -> None:
@@ -53,8 +45,8 @@ def ctw(folder: Path) -> None:
 
 def ingest(path: Path) -> tuple[float, float]:
     """Seconds from a file to a store, and this process's peak memory in MB."""
-    seconds = best(lambda: write_store(read(path), path.with_suffix(".store")))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    taken = best(lambda: write_store(read(path), path.with_suffix(".store")))
+    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def scaling(samples: int) -> tuple[float, float]:

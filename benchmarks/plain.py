@@ -110,5 +110,5 @@ def hybrids(sweeps: np.ndarray, fit_rows: np.ndarray) -> dict[str, np.ndarray]:
     return {"+".join(names): np.hstack([blocks[name] for name in names]) for names in chosen}
 
 
-def namer(features: np.ndarray, environment: np.ndarray) -> KNeighborsClassifier:
+def classifier(features: np.ndarray, environment: np.ndarray) -> KNeighborsClassifier:
     return KNeighborsClassifier(1).fit(features, environment)

@@ -72,17 +72,17 @@ def features(folder: Path) -> None:
     versus(work, ours, "Plain float32 loop", seconds(lambda: plain.train_mlp(table, position, epochs_per_size=1), 2))
 
 
-def naming(folder: Path) -> None:
+def classifying(folder: Path) -> None:
     survey = simulate(Simulation(preset="uci"))
     known = np.arange(len(survey)) // 10 % 4 > 0
     sweeps, queries = survey.channels()[:, 0, 0], survey.channels()[~known]
     vectors = plain.hybrids(sweeps, known)["CTF+FCF"]
-    namer = plain.namer(vectors[known], survey.environment[known])
-    theirs = seconds(lambda: namer.predict(vectors[~known]), 2) / len(queries)
+    classifier = plain.classifier(vectors[known], survey.environment[known])
+    theirs = seconds(lambda: classifier.predict(vectors[~known]), 2) / len(queries)
     for recipe in ("cascade", "auto"):
         router = Localizer.of(replace(Localizer(recipe, "low").fit(survey.select(known)).model, sites={}))
         ours = seconds(partial(router.predict, queries), 3) / len(queries)
-        versus(f"Naming the room from a raw sweep, `{recipe}`", ours, "scikit-learn kNN, features given", theirs)
+        versus(f"Classifying the room from a raw sweep, `{recipe}`", ours, "scikit-learn kNN, features given", theirs)
 
 
 def peak_memory(*command: object, cwd: Path) -> tuple[float, float]:
@@ -166,7 +166,7 @@ def pipeline(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, naming, pipeline)}
+    parts = {part.__name__: part for part in (features, classifying, pipeline)}
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="*", choices=parts, default=list(parts))
     parser.add_argument("--shapes", nargs="*", default=SHAPES, help="antennas x subcarriers")

@@ -173,7 +173,7 @@ def _are_marks(position: np.ndarray, place: np.ndarray) -> bool:
 
 
 def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.ndarray | None:
-    """Keys for the stretches of a moving track; None if the device stood at marks, made rounds of them, or jumped about."""
+    """Keys for the stretches of a moving track; None if the device went from mark to mark, or jumped about."""
     from scipy.ndimage import minimum_filter1d
 
     starts = _starts(place)

@@ -21,7 +21,7 @@ STUDIES = {
     "augmentation": "Error against the share of augmented data",
     "mixing": "Each mixing rule against ensemble size",
     "antennas": "Ensemble, NDR and CNN against antenna count",
-    "environments": "Naming the environment: kNN against a decision tree and an SVM",
+    "environments": "Classifying the environment: kNN against a decision tree and an SVM",
     "features": "RMSE per environment and feature combination",
     "neighbours": "RMSE against k",
 }

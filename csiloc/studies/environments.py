@@ -1,4 +1,4 @@
-"""Which classifier names the environment best, and how quickly?"""
+"""Which classifier of the environment does best, and how quickly?"""
 
 import warnings
 from collections.abc import Callable

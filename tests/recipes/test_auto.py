@@ -75,7 +75,7 @@ def test_auto_copes_with_unheard_arrays():
     assert ours.metrics["mean_error_m"] < plain.metrics["mean_error_m"]
 
 
-def test_auto_names_rooms_and_beats_the_cascade(rooms):
+def test_auto_classifies_rooms_and_beats_the_cascade(rooms):
     ours, theirs = (Localizer(recipe, "low", split="holdout").fit(rooms) for recipe in ("auto", "cascade"))
     # The test set has only 17 places.
     assert ours.training_.validation.metrics["environment_accuracy"] >= 0.95

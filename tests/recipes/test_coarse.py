@@ -113,7 +113,7 @@ def test_tiny_surveys_recognize_their_places(places, packets):
 
 
 @pytest.mark.parametrize("with_positions", [True, False])
-def test_zones_are_named(with_positions):
+def test_zones_are_classified(with_positions):
     def zoned(survey):
         zone = np.where(survey.position[:, 0] < 2.5, "west", "east")
         return replace(survey, zone=zone, position=survey.position if with_positions else None)

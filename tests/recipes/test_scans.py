@@ -27,7 +27,7 @@ def model(floors):
     return Localizer(effort="low").fit(floors)
 
 
-def test_beats_every_plain_knn_and_names_the_floor(model, floors, walks):
+def test_beats_every_plain_knn_and_classifies_the_floor(model, floors, walks):
     known, asked = (np.nan_to_num(survey.rssi, nan=-100) for survey in (floors, walks))
     plain = [KNeighborsRegressor(k, weights="distance", p=1).fit(known, floors.position) for k in (1, 5, 11, 21)]
     best = min(np.linalg.norm(knn.predict(asked) - walks.position, axis=1).mean() for knn in plain)

@@ -18,30 +18,30 @@ PERSISTENT_SHARE = 0.3
 
 @dataclass(eq=False)
 class ClassFilter:
-    """One device's. `belief` is None until its first packet."""
+    """One device's. `posterior` is None until its first packet."""
 
-    belief: np.ndarray | None = None
-    doubt: RunningMean = field(default_factory=RunningMean)
+    posterior: np.ndarray | None = None
+    uncertainty: RunningMean = field(default_factory=RunningMean)
 
     def follow(self, probabilities: np.ndarray, intervals: np.ndarray, smooth: bool) -> np.ndarray:
         """(rows, classes), from the rows so far or from all. A row of zeros says nothing."""
         classes = probabilities.shape[1]
         likelihoods = (probabilities + LEAST_CHANCE) ** -np.expm1(intervals[:, None] / -ECHO)
-        if self.belief is None:
-            self.belief = np.full(classes, 1 / classes)
-        found = _priors(likelihoods, intervals, self.belief) * likelihoods
+        if self.posterior is None:
+            self.posterior = np.full(classes, 1 / classes)
+        found = _priors(likelihoods, intervals, self.posterior) * likelihoods
         if smooth:
             found *= _priors(likelihoods[::-1], np.roll(intervals, -1)[::-1], np.full(classes, 1 / classes))[::-1]
         found /= found.sum(1, keepdims=True)
         best = probabilities.max(1)
-        doubt = np.array(self.doubt.over(np.where(best > 0, 1 - best, np.nan), intervals))
-        return np.asarray(np.fmin(found, 1 - PERSISTENT_SHARE * doubt[:, None]))
+        uncertainty = np.array(self.uncertainty.over(np.where(best > 0, 1 - best, np.nan), intervals))
+        return np.asarray(np.fmin(found, 1 - PERSISTENT_SHARE * uncertainty[:, None]))
 
 
-def _priors(likelihoods: np.ndarray, intervals: np.ndarray, belief: np.ndarray) -> np.ndarray:
-    """The belief just before each row. `belief` moves on to the last."""
+def _priors(likelihoods: np.ndarray, intervals: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """The distribution just before each row. `posterior` moves on to the last."""
     priors = np.empty_like(likelihoods, float)
     for prior, likelihood, change in zip(priors, likelihoods, (-np.expm1(-CHANGES * intervals)).tolist(), strict=True):
-        prior[:] = belief * (1 - change) + change / len(belief)
-        belief[:] = prior * likelihood / (prior @ likelihood)
+        prior[:] = posterior * (1 - change) + change / len(posterior)
+        posterior[:] = prior * likelihood / (prior @ likelihood)
     return priors

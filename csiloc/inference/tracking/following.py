@@ -15,7 +15,7 @@ from csiloc.inference.posterior import Posterior
 from csiloc.inference.tracking.classes import ClassFilter
 from csiloc.inference.tracking.clock import Clock
 from csiloc.inference.tracking.evidence import Walks, area_of
-from csiloc.inference.tracking.hypotheses import Belief
+from csiloc.inference.tracking.hypotheses import FilterState
 from csiloc.inference.tracking.parameters import TrackingParameters
 from csiloc.inference.tracking.paths import Path, PathFinder
 from csiloc.inference.tracking.recent import RunningMean
@@ -39,7 +39,7 @@ class Device:
     """All that is kept of a device between its packets. `site` is the number of its last environment."""
 
     clock: Clock
-    position: Belief
+    position: FilterState
     site: int | None = None
     environment: ClassFilter = field(default_factory=ClassFilter)
     zone: ClassFilter = field(default_factory=ClassFilter)
@@ -147,7 +147,7 @@ class Following:
     def _live(self, walks: Walks, devices: Sequence[Device]) -> Path:
         if len(devices) == 1:
             return self.finder.live(walks, devices[0].position)
-        state = Belief(*map(np.concatenate, zip(*(device.position for device in devices), strict=True)))
+        state = FilterState(*map(np.concatenate, zip(*(device.position for device in devices), strict=True)))
         path = self.finder.live(walks, state)
         for number, device in enumerate(devices):
             device.position.moments[0], device.position.lost[0] = state.moments[number], state.lost[number]

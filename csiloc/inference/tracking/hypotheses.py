@@ -27,7 +27,7 @@ NEGLIGIBLE, LEAST_EXPONENT = 1e-60, -60.0
 _COMPETITORS = np.arange(HYPOTHESES + 1 + CANDIDATES)
 
 
-class Belief(NamedTuple):
+class FilterState(NamedTuple):
     """moments: (rows, moments, hypotheses), or with the modes in the second axis too. lost: (rows,), the rest."""
 
     moments: np.ndarray
@@ -63,18 +63,18 @@ class HypothesisFilter:
         vague = moments.at_rest(np.full((1, 1), NEGLIGIBLE), np.zeros((1, motion.axes, 1)), np.ones((1, 1)))
         self._empty = np.tile(motion.starts @ vague, HYPOTHESES)
 
-    def unknown(self, walks: int = 1) -> Belief:
-        return Belief(self._empty.repeat(walks, 0), np.ones(walks))
+    def unknown(self, walks: int = 1) -> FilterState:
+        return FilterState(self._empty.repeat(walks, 0), np.ones(walks))
 
     def run(
-        self, state: Belief, evidence: Evidence, intervals: np.ndarray, walk: np.ndarray, before: bool = False
-    ) -> Belief:
-        """The belief after each row, or just `before` it. `state` has a row for each walk, and moves on to its end.
+        self, state: FilterState, evidence: Evidence, intervals: np.ndarray, walk: np.ndarray, before: bool = False
+    ) -> FilterState:
+        """The state after each row, or just `before` it. `state` has a row for each walk, and moves on to its end.
 
         All walks take each step together, since a step of one costs little less than a step of many.
         """
         transitions, packets = self._prepare(evidence, intervals)
-        found = Belief(np.empty((len(walk), self._size, HYPOTHESES)), np.empty(len(walk)))
+        found = FilterState(np.empty((len(walk), self._size, HYPOTHESES)), np.empty(len(walk)))
         for rows, walks in _steps(walk):
             packet = _Packets._make([values[rows] for values in packets])
             prior = self._predict(state.moments[walks], state.lost[walks], packet, transitions)
@@ -99,13 +99,13 @@ class HypothesisFilter:
             np.exp(-CARRIED_OFF * intervals), number,
         )  # fmt: skip
 
-    def _predict(self, held: np.ndarray, lost: np.ndarray, packet: _Packets, transitions: np.ndarray) -> Belief:
+    def _predict(self, held: np.ndarray, lost: np.ndarray, packet: _Packets, transitions: np.ndarray) -> FilterState:
         moved = transitions[packet.transition] @ held
         moved *= packet.kept[:, None, None]
         moved += self._empty
-        return Belief(moved, 1 - (1 - lost) * packet.kept)
+        return FilterState(moved, 1 - (1 - lost) * packet.kept)
 
-    def _update(self, prior: Belief, packet: _Packets) -> Belief:
+    def _update(self, prior: FilterState, packet: _Packets) -> FilterState:
         """The last axis runs over the modes of every hypothesis."""
         walks, axes = len(prior.lost), self.motion.axes
         weighted = prior.moments.reshape(walks, self._size, -1)
@@ -132,7 +132,7 @@ class HypothesisFilter:
         births = self.motion.starts @ (packet.births * (prior.lost + NEGLIGIBLE)[:, None, None])
         return self._reduce(np.concatenate([plain.reshape(prior.moments.shape), births], 2), prior.lost * packet.missed)
 
-    def _reduce(self, competitors: np.ndarray, lost: np.ndarray) -> Belief:
+    def _reduce(self, competitors: np.ndarray, lost: np.ndarray) -> FilterState:
         """Each joins the likeliest near it. The weight of those that are dropped is lost."""
         summed = self.motion.summed @ competitors
         weight = summed[:, :1]
@@ -146,7 +146,7 @@ class HypothesisFilter:
         kept = joins == (weight @ (joins == _COMPETITORS)).argsort()[..., -HYPOTHESES:]
         total = np.add.reduce(weight, (1, 2)) + lost
         kept = kept / total[:, None, None]
-        return Belief(competitors @ kept + self._empty, np.abs(1 - np.add.reduce(weight @ kept, (1, 2))))
+        return FilterState(competitors @ kept + self._empty, np.abs(1 - np.add.reduce(weight @ kept, (1, 2))))
 
 
 def _steps(walk: np.ndarray) -> list[tuple[np.ndarray | slice, np.ndarray | slice]]:

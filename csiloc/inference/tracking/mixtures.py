@@ -1,11 +1,11 @@
-"""From the filter's beliefs to positions: live, or smoothed with those of a filter that ran backward."""
+"""From the filter's states to positions: live, or smoothed with those of a filter that ran backward."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from csiloc.inference.tracking.evidence import Evidence
-from csiloc.inference.tracking.hypotheses import HYPOTHESES, Belief
+from csiloc.inference.tracking.hypotheses import HYPOTHESES, FilterState
 from csiloc.inference.tracking.moments import LEAST_VARIANCE, PLANE, Gaussians
 
 MEDIAN_STEPS = 2
@@ -26,12 +26,12 @@ class Mixture(NamedTuple):
     lost: np.ndarray
 
     @classmethod
-    def live(cls, belief: Belief) -> "Mixture":
-        each = Gaussians.of(belief.moments)
-        return cls(each.mean, each.weight, np.abs(each.covariance[:, 0, 0]), belief.lost)
+    def live(cls, posterior: FilterState) -> "Mixture":
+        each = Gaussians.of(posterior.moments)
+        return cls(each.mean, each.weight, np.abs(each.covariance[:, 0, 0]), posterior.lost)
 
     @classmethod
-    def smoothed(cls, forward: Belief, backward: Belief, area: np.ndarray) -> "Mixture":
+    def smoothed(cls, forward: FilterState, backward: FilterState, area: np.ndarray) -> "Mixture":
         """The two-filter formula (Fraser and Potter, 1969; Kitagawa, 1994). `backward` has not seen its own row.
 
         Either filter may be lost, as on each side of a jump, and the other then stands alone.

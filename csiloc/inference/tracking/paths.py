@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csiloc.inference.tracking.evidence import Evidence, Walks
-from csiloc.inference.tracking.hypotheses import Belief, HypothesisFilter
+from csiloc.inference.tracking.hypotheses import FilterState, HypothesisFilter
 from csiloc.inference.tracking.mixtures import Mixture
 from csiloc.inference.tracking.motion import motion_of
 from csiloc.inference.tracking.parameters import Readout, TrackingParameters
@@ -38,22 +38,22 @@ class PathFinder:
         motion = motion_of(axes, parameters.speed, parameters.steadiness, parameters.resting, max_speed)
         self.parameters, self.filter = parameters, HypothesisFilter(motion, parameters.echo)
 
-    def live(self, walks: Walks, state: Belief | None = None) -> Path:
+    def live(self, walks: Walks, state: FilterState | None = None) -> Path:
         """From each walk's past. `state` has a row for each walk, and moves on to its end."""
-        return _path([Mixture.live(belief).median(each) for each, belief in self._beliefs(walks, state)], walks)
+        return _path([Mixture.live(posterior).median(each) for each, posterior in self._states(walks, state)], walks)
 
     def smoothed(self, walks: Walks) -> Path:
-        future = [belief for _, belief in self._beliefs(walks.backward(), before=True)]
+        future = [posterior for _, posterior in self._states(walks.backward(), before=True)]
         moments, lost = (np.concatenate(values)[::-1] for values in zip(*future, strict=True))
         medians = [
-            Mixture.smoothed(past, Belief(moments[rows], lost[rows]), evidence.area).median(evidence)
-            for rows, (evidence, past) in zip(_blocks(walks), self._beliefs(walks), strict=True)
+            Mixture.smoothed(past, FilterState(moments[rows], lost[rows]), evidence.area).median(evidence)
+            for rows, (evidence, past) in zip(_blocks(walks), self._states(walks), strict=True)
         ]
         return _path(medians, walks)
 
-    def _beliefs(
-        self, walks: Walks, state: Belief | None = None, before: bool = False
-    ) -> Iterator[tuple[Evidence, Belief]]:
+    def _states(
+        self, walks: Walks, state: FilterState | None = None, before: bool = False
+    ) -> Iterator[tuple[Evidence, FilterState]]:
         state = state or self.filter.unknown(walks.walk[-1] + 1)
         for rows in _blocks(walks):
             block = walks[rows] if len(walks) > ROWS_AT_ONCE else walks
