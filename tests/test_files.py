@@ -55,7 +55,7 @@ def test_a_users_file_under_one_of_a_models_names_is_refused(tmp_path, name):
     (tmp_path / name).write_text('{"modelTopology": {}}')
     before = contents(tmp_path)
     with pytest.raises(CsilocError, match="left alone"):
-        files.check_replaceable(tmp_path, "model.json")
+        write_model(tmp_path, "second")
     assert contents(tmp_path) == before
 
 

@@ -179,9 +179,10 @@ def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.n
     starts = _starts(place)
     if len(path := local(position[starts], position.min(0))) < FEWEST_MOVES:
         return None
-    step = float(np.median(distance(path[1:], path[:-1])))
+    steps, lengths = distance(path[1:], path[:-1]), np.bincount(np.cumsum(starts) - 1)
+    step = float(np.median(steps))
     apart = float(np.median(distance(path, np.random.default_rng(0).permutation(path))))
-    stood = np.median(np.diff(np.flatnonzero(starts))) > 2
+    stood = np.median(lengths) > 2
     in_rounds = np.median(np.bincount(place[starts])[place[starts]]) >= 2
     if ((stood or in_rounds) and step > 2 * LONGEST_CHAIN) or not 0 < step < TRACK_STEP * apart:
         return None
@@ -191,7 +192,12 @@ def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.n
     hashes = ids[starts].astype(float)
     cuts = hashes == minimum_filter1d(hashes, 2 ** round(np.log2(moves)) + 1)
     cuts[0] = True
-    return np.asarray(ids[starts][cuts][np.cumsum(cuts) - 1][np.cumsum(starts) - 1])
+    stretch = ids[starts][cuts][np.cumsum(cuts) - 1]
+    # Marks that were surveyed beside the walks stay whole, however often the device came back to them.
+    is_mark = (lengths >= FEWEST_REPEATS) & (np.r_[steps, np.inf] > 2 * LONGEST_CHAIN)
+    _, first, number = np.unique(place[starts][is_mark], return_index=True, return_inverse=True)
+    stretch[is_mark] = stretch[is_mark][first][number]
+    return np.asarray(stretch.repeat(lengths))
 
 
 def _recordings(survey: Survey) -> Units:

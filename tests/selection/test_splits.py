@@ -105,6 +105,17 @@ def test_two_rounds_of_marks_are_no_track(packets):
     assert stays_whole(mark, split(survey))
 
 
+@pytest.mark.parametrize("jitter", [0, 2e-3])
+def test_marks_in_two_rounds_stay_whole_beside_a_walk(jitter):
+    (first, mark), (second, _) = marks(24, 10, jitter), marks(24, 10, jitter, seed=1)
+    position = np.vstack([first.position, track(400, 0.05).position + 5, second.position])
+    result = split(Survey(np.random.default_rng(0).random((880, 3)), position))
+    assert (
+        "stretch" in result.description
+        and len(np.unique(np.c_[np.tile(mark, 2), result.fold[np.r_[:240, 640:880]]], axis=0)) == 24
+    )
+
+
 @pytest.mark.parametrize("count", [2, 3])
 def test_too_few_marks_are_refused_though_their_labels_jitter(count):
     with pytest.raises(CsilocError, match=f"leaves {count} of those"):
