@@ -16,6 +16,7 @@ import yaml
 
 import csiloc
 from csiloc import io
+from csiloc.reporting.inspection import inspect
 from csiloc.simulation import Simulation, write_raw
 from csiloc_flows.cli import COMMANDS, main
 from csiloc_flows.params import Params
@@ -127,6 +128,12 @@ def test_inspect_counts_and_plots(site, cli):
 def test_a_mistake_gets_one_message_and_starts_nothing(site, cli, words, cause):
     assert cause in cli(*(word.replace("_", " ") for word in words.split()), ok=False)[1]
     assert not any((site.root / name).exists() for name in ("result", "mlflow.db", ".csiloc/prefect"))
+
+
+def test_train_first_reports_what_inspect_would(site, cli, tiny, tmp_path):
+    io.write(tiny.select(np.r_[:50, 7]), file := tmp_path / "twice.npz")
+    [problem] = inspect(csiloc.read(file)).problems
+    assert "duplicates" in problem and problem in cli("train", file, "--split", "group", ok=False)[1]
 
 
 def test_init_keeps_what_is_there(tmp_path, cli):

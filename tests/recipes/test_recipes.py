@@ -80,7 +80,7 @@ def test_cascade_never_mixes_two_environments(rooms):
     assert np.abs(positions(predicted) - 100 * named[:, None]).max() < 1
     wrong = predicted["environment"] != training.test.survey.environment
     assert metrics["wrong_environment_share"] == pytest.approx((training.test.errors > 50).mean()) == wrong.mean()
-    assert metrics["environment_accuracy"] > 0.5
+    assert 0.5 < metrics["environment_accuracy"] < 1
     assert metrics["right_environment_rmse_m"] == pytest.approx(np.sqrt(np.square(training.test.errors[~wrong]).mean()))
 
 
