@@ -38,6 +38,18 @@ def test_unusable_samples_keep_their_row_and_get_no_position(auto, revisit):
     assert auto.predict(csi[1:4])["x"].isna().all()
 
 
+def test_an_unusable_sample_is_in_no_wrong_environment(noise_survey):
+    survey = noise_survey(40, environment=np.repeat(["hall", "lab"], 20))
+    model = Localizer("knn", knn={"neighbours": [1]}).fit(survey)
+    survey.csi[:10] = 0
+    metrics = model.evaluate(survey).metrics
+    assert (metrics["unusable_samples"], metrics["environment_accuracy"], metrics["wrong_environment_share"]) == (
+        10,
+        1,
+        0,
+    )
+
+
 def test_evaluation_counts_samples_that_the_model_saw(auto, tiny, revisit):
     assert [auto.evaluate(survey).metrics["seen_samples"] for survey in (tiny, revisit)] == [len(tiny), 0]
 

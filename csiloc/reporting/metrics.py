@@ -162,7 +162,8 @@ class Evaluation:
             }
         metrics["reliable_share"] = float(self.predicted["reliable"].mean())
         if (right := self.right_environment) is not None:
-            metrics |= {"environment_accuracy": float(right.mean()), "wrong_environment_share": float((~right).mean())}
+            metrics["environment_accuracy"] = float(right[located].mean())
+            metrics["wrong_environment_share"] = float((~right[located]).mean())
             if right.any() and self.has_positions:
                 among = summarize(self.errors[right])
                 metrics |= {f"right_environment_{name}": among[name] for name in ("mean_error_m", "rmse_m")}
