@@ -34,11 +34,12 @@ RESTING = (0.06, 0.7)
 """The range of the share of rest. A device may always stop, though the survey's never did, and may always move."""
 ECHO = (0.07, 0.4)
 """Seconds. Without walks, a mistake is taken to last as long as a device takes to cross a kernel, within this range."""
-SHARP = {"estimate_share": 0.05, "clutter": 0.3}
-"""For errors that are jumps between places that look alike: the estimate says little, and the candidates much."""
+SHARP = {"estimate_share": 0.6, "clutter": 0.1}
+"""For errors that are jumps between places that look alike. The estimate keeps a share: when right, it is finest."""
 TRIALS = (("estimate_width", 1.6), ("echo", 2.0), ("kernel", 2.0), ("steadiness", 3.0), ("speed", 1.6))
 """Each is tried at this multiple and, if that is no better, at this fraction."""
-WORTH_A_CHANGE = 0.985
+WORTH_A_CHANGE = 0.95
+"""A trial must cut the error to this share. Smaller gains on a few walks did not hold on others."""
 HURRY = 3
 STOP_SHARE = 0.1
 """Of a walk's length, for which its device is made to stand."""
@@ -94,8 +95,9 @@ def _search(parameters: TrackingParameters, trial: "_Trial") -> TrackingParamete
             best, least = changed, loss
         return better
 
-    idle = {"estimate_width" if improves(**SHARP) else "kernel"}
-    idle |= {"echo"} if np.median(trial.walks.intervals) > 5 * best.echo else set()
+    idle = set() if improves(**SHARP) else {"kernel"}
+    if np.median(trial.walks.intervals) > 5 * best.echo:
+        idle.add("echo")
     for name, factor in TRIALS:
         if name not in idle and not improves(**{name: getattr(best, name) * factor}):
             improves(**{name: getattr(best, name) / factor})
