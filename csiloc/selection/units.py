@@ -19,6 +19,8 @@ FRAME = 1000.0
 """Cells repeat after this many metres, so that a map projection's false origin does not change the split."""
 FEWEST_MOVES, TRACK_STEP = 30, 0.2
 """Samples form a track if the usual step to the next is under this share of the distance between any two."""
+JUMP = 4
+"""A step of this many times the usual one nearby is a move to another mark. Jitter next to never gives one."""
 SHORTEST_STRETCH, FEWEST_STRETCHES = 8, 24
 
 
@@ -197,7 +199,20 @@ def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.n
     is_mark = (lengths >= FEWEST_REPEATS) & (np.r_[steps, np.inf] > 2 * LONGEST_CHAIN)
     _, first, number = np.unique(place[starts][is_mark], return_index=True, return_inverse=True)
     stretch[is_mark] = stretch[is_mark][first][number]
-    return np.asarray(stretch.repeat(lengths))
+    return np.asarray(stretch[_stop_starts(path, steps)].repeat(lengths))
+
+
+def _stop_starts(path: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Each point's own index; or, where the labels only jitter between two jumps, that of the first of those."""
+    from scipy.ndimage import median_filter
+
+    jumps = np.r_[True, steps > JUMP * median_filter(steps, SHORTEST_STRETCH + 1)]
+    segment = np.cumsum(jumps) - 1
+    radius = means(distance(path, means(path, segment)[segment]), segment)
+    stopped = (radius < means(np.where(jumps, 0, np.r_[0, steps]), segment)) & (
+        np.bincount(segment) >= SHORTEST_STRETCH
+    )
+    return np.where(stopped[segment], np.flatnonzero(jumps)[segment], np.arange(len(path)))
 
 
 def _recordings(survey: Survey) -> Units:

@@ -252,3 +252,12 @@ def test_silent_samples_are_not_learned_from(noise_survey):
     result = split(survey, kind="none")
     assert (result.available % 4).all()
     assert "25 samples are all zeros" in result.description
+
+
+@pytest.mark.parametrize("jitter", [2e-3, 5e-3, 0.02])
+def test_jittering_marks_beside_a_walk_stay_whole(jitter):
+    (standing, mark), walking = marks(24, 20, jitter), track(3000, 0.01)
+    both = Survey(np.vstack([standing.csi, walking.csi]), np.vstack([standing.position, walking.position]))
+    result = split(both)
+    assert "stretch" in result.description
+    assert all(len(set(result.unit[: len(mark)][mark == each])) == 1 for each in range(24))
