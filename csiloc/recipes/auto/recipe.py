@@ -8,6 +8,8 @@ from csiloc.selection.dataset import ENVIRONMENT, ZONE
 
 FEW_PLACES = 300
 """Up to this many places, screening would pick features by chance, and members are averaged instead."""
+FEW_MODELLED_PLACES = 100
+"""The same where a physical model explains the survey: its places are then close enough for matching to work."""
 
 
 def auto(work: Workspace) -> list[Stage]:
@@ -23,7 +25,7 @@ def auto(work: Workspace) -> list[Stage]:
             stages.append(scans.stage(work, task))
         else:
             physical = {} if task.classifies else dense.physical_members(work, task, families)
-            if task == ENVIRONMENT or data.places(task) > FEW_PLACES:
+            if task == ENVIRONMENT or data.places(task) > (FEW_MODELLED_PLACES if physical else FEW_PLACES):
                 stages.append(dense.stage(work, task, families, physical))
             else:
                 stages.append(coarse.stage(work, task, families, physical))
