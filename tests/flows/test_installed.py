@@ -123,7 +123,8 @@ def test_the_served_champion_answers_as_predict_does(site, served):
     csi = csiloc.read(site.root / "data/simulated/table").channels()
     status, answer = site.http(served, {"inputs": np.stack([csi.real, csi.imag], -1).tolist()})
     assert status == 200, answer
-    pd.testing.assert_frame_equal(pd.DataFrame(answer["predictions"]), pd.read_csv(site.root.parent / "located.csv"))
+    printed = pd.read_csv(site.root.parent / "located.csv").drop(columns="file")
+    pd.testing.assert_frame_equal(pd.DataFrame(answer["predictions"]), printed)
 
 
 def test_the_request_in_the_docs_works(site, served):
@@ -140,8 +141,8 @@ def test_an_unusable_sample_is_served_as_null(site, served):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ({"inputs": np.ones((2, 1, 4, 31, 2)).tolist()}, "takes (any, 1, 4, 32, 2)"),
-        ({"inputs": np.ones((2, 1, 4, 32)).tolist()}, "real and imaginary part"),
+        ({"inputs": np.ones((2, 1, 4, 31, 2)).tolist()}, "takes (any, 1, 4, 32)"),
+        ({"inputs": np.ones((2, 1, 4, 32)).tolist()}, "trained on complex channels"),
         ({"inputs": []}, "has shape (0,)"),
         ({"inputs": [["a", "b"]]}, "array of numbers"),
         ({"inputs": [[1, 2], [3]]}, "shape"),

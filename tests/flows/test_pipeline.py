@@ -201,7 +201,7 @@ def test_surveys_of_signal_strength_and_of_zones_alone_get_a_verdict_and_their_p
     position = np.repeat(rng.uniform(0, 20, (40, 2)), 4, axis=0)
     levels = -40 - 25 * np.log10(1 + np.linalg.norm(position[:, None] - rng.uniform(0, 20, (6, 2)), axis=2))
     levels += rng.normal(0, 1, levels.shape)
-    levels[1] = levels[0]
+    levels[1] = np.nan
     scans = csiloc.Survey(None, position, rssi=levels, group=np.repeat(np.arange(40), 4))
     io.write(scans, project.root / "data/raw/scans.npz")
     zones = replace(scans, position=None, zone=np.where(position[:, 0] < 10, "west", "east"))
