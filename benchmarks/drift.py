@@ -124,6 +124,7 @@ def main() -> None:
         header("Test set", "Alarm", "Alarms on one drive", f"Alarms on {PACKETS} packets")
         for name, model in models.items():
             unchanged(name, model)
+    if models.keys() - {"all"}:
         header("Survey", "Array", "Swapped", "Error before (cm)", "With it", "Without it", "At +6 dB", "Silent")
         for name in (name for name in models if name != "all"):
             swapped(name, models[name])

@@ -57,6 +57,13 @@ class Limits:
         spots = _effective(self.new.cell, told)
         return np.minimum(spots, 1 + told.sum(0) / PACKETS_OF_A_SPOT) if self.are_packets else spots
 
+    def _revisits(self, told: np.ndarray) -> np.ndarray:
+        """On how many days or walks the usual spot was seen. Fading is new on each, unlike a scan's levels."""
+        if not self.are_packets:
+            return np.ones(told.shape[1])
+        visit = np.unique(self.new.group, return_inverse=True)[1] * (1 + int(self.new.cell.max())) + self.new.cell
+        return np.asarray(np.clip(_effective(visit, told) / _effective(self.new.cell, told), 1, MOST_GROUPS))
+
     def shift(self, usual: np.ndarray, new: np.ndarray, least: float) -> np.ndarray:
         """For each column of residuals, the signed shift of their median over its limit, which is at least `least`."""
         usual, new, told = usual - (centre := median_of(usual)), new - centre, np.isfinite(new)
@@ -71,7 +78,7 @@ class Limits:
         # A walk also is a part of the floor, so the two shares overlap, and the larger stands for both.
         shared = np.fmax(np.nan_to_num(group) / groups, np.where(np.isnan(block), spot, block) / blocks)
         spots = self.spots(told)
-        variance = np.fmax(shared, (1 + HEAVY_TAILS / spots) * spot / spots)
+        variance = np.fmax(shared, (1 + HEAVY_TAILS / spots) * spot / (spots * self._revisits(told)))
         limit = np.maximum(-NormalDist().inv_cdf(self.level) * np.sqrt(variance), least)
         return np.asarray(median_of(new) / limit)
 
