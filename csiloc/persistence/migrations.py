@@ -58,7 +58,7 @@ def _completed(tag: str, fields: Fields) -> Fields:
                     "classifier", members=members, weights=weights, sharpness=None, confident=_ROUTER_MAJORITY
                 )
             bursts = _part("burst-fusion", rule="median", factor=1.0, size=1.0)
-            added = {"zones": [], "zoner": None, "bursts": bursts, "tracking": None, "held_out": None}
+            added: Fields = {"zones": [], "zoner": None, "bursts": bursts, "tracking": None, "held_out": None}
             return fields | added | {"router": router, "reference": None, "left_out": []}
         case "layout":
             return fields | {"has_levels": False, "array_names": None}
