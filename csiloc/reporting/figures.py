@@ -126,7 +126,8 @@ def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scal
     figure, axes = _floor(surveyed, right=0.8)
     order = np.argsort(errors)
     dots = axes.scatter(
-        *places[order, :2].T,
+        places[order, 0],
+        places[order, 1],
         c=(100 * errors[order]).clip(*scale),
         s=np.clip(5000 / len(np.unique(places[:, :2].round(2), axis=0)), 7, 70),
         norm=LogNorm(*scale),

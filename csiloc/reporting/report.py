@@ -145,7 +145,7 @@ def _zones_overlap(survey: Survey) -> bool:
 def _tracking(report: Report) -> dict[str, Any]:
     first, rows = next(iter(report.walks.values())), report.example_walk
     surveyed, walked = report.surveyed, first.survey.environment
-    here = slice(None) if walked is None else np.isin(surveyed.environment, walked[rows])
+    here = slice(None) if walked is None else np.isin(surveyed.columns["environment"], walked[rows])
     paths = [each.estimate[rows] for each in report.walks.values()]
     table = [
         {
