@@ -20,6 +20,7 @@ from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
 from csiloc.recipes.tracking import TrackedWalks, fit_tracking, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
 from csiloc.selection.dataset import Dataset
+from csiloc.selection.folds import extra_distance
 from csiloc.settings import Settings
 from csiloc.survey import Survey
 
@@ -55,7 +56,15 @@ class Training:
             # Holding out a zone's only unit leaves nothing to know it by, which says nothing of the model.
             survey = replace(survey, zone=None).with_ids(survey.ids)
         split = self.data.split
-        return Evaluation(survey, self.model.table(self.held_posterior), 0, split.unit[rows], split.place[rows], True)
+        return Evaluation(
+            survey,
+            self.model.table(self.held_posterior),
+            0,
+            split.unit[rows],
+            split.place[rows],
+            True,
+            extra_distance(self.data),
+        )
 
     @cached_property
     def test(self) -> Evaluation | None:

@@ -7,9 +7,10 @@ from math import ceil
 import numpy as np
 
 from csiloc.estimators.base import distance
+from csiloc.estimators.floor import tree
 from csiloc.features.base import Feature
 from csiloc.features.legendre import phasors
-from csiloc.selection.dataset import Dataset, Task
+from csiloc.selection.dataset import Dataset, Task, locating
 from csiloc.settings import FOLDS
 
 REGION_SHARES = (0.05, 0.03, 0.015, 0.01)
@@ -26,6 +27,7 @@ LOST_SHARE = 0.25
 """Of the arrays that go unheard; at least one."""
 PERTURBED_PER_PLACE = 16
 """The most predictions of one case in one fold, for each place of the survey: a place's packets are alike."""
+NEW_POSITIONS = 2000
 MOST_HELD = 4000
 """Predictions of one fold. More would add time, which grows with the square of the survey, but no knowledge."""
 
@@ -156,3 +158,26 @@ def _spare_repeats(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     spare = np.ones(len(place), bool)
     spare[np.unique(place, return_index=True)[1]] = False
     return np.asarray(spare & (rng.random(len(place)) < REVISIT_SHARE) & (spare.mean() >= 0.5))
+
+
+def extra_distance(data: Dataset) -> float:
+    """Metres by which a held-out place lies further from those that trained than a new position does from the survey.
+
+    On a grid, that is over half the spacing, and the errors of held-out places may be too high by as much.
+    """
+    if data.split.unit_name != "position":
+        return 0.0
+    rng, extra, samples = np.random.default_rng(0), [], []
+    for task in map(locating, data.sites):
+        rows = data.rows(task)
+        samples.append(len(rows))
+        rows = rows[np.unique(data.split.place[rows], return_index=True)[1]]
+        position, fold = data.targets(task, rows)[:, :2], data.split.fold[rows]
+        held = np.concatenate(
+            [tree(position[fold != each]).query(position[fold == each])[0] for each in np.unique(fold)]
+        )
+        new = tree(position).query(rng.uniform(0, position.max(0), (NEW_POSITIONS, 2)))[0]
+        # The surveyed floor need not fill its box.
+        new = new[new <= 1.5 * np.quantile(held, 0.9)]
+        extra.append(max(held.mean() - new.mean(), 0) if len(new) else 0)
+    return float(np.average(extra, weights=samples)) if extra else 0.0
