@@ -10,6 +10,10 @@ repro: .venv/installed
 	dvc repro
 	@csiloc results
 
+# Two test processes share the cores, and idle BLAS threads would spin on them.
+test test-slow: export OPENBLAS_NUM_THREADS = 1
+test test-slow: export OMP_NUM_THREADS = 1
+
 test: lint
 	pytest -n 2 --dist loadfile -m "not slow"
 

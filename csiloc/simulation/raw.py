@@ -64,7 +64,10 @@ def _write_ctw(survey: Survey, folder: Path) -> None:
     # With samples on the last axis a run is many short writes, and HDF5's sieve buffer would pad each to 64 kB.
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_sieve_buf_size(0)
-    with h5py.File(h5py.h5f.create(bytes(folder / "h_Estimated_CTW_Train.h5"), fapl=access)) as file:
+    # HDF5 would stamp the file with the time, and DVC would then take the same data for new.
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)
+    with h5py.File(h5py.h5f.create(bytes(folder / "h_Estimated_CTW_Train.h5"), fcpl=creation, fapl=access)) as file:
         channels = file.create_dataset("h_Estimated", (2, subcarriers, antennas, samples), np.float32)
         for rows, block in _channels(survey):
             parts = block.view(np.float32).reshape(-1, antennas, subcarriers, 2)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -211,6 +212,7 @@ def test_the_same_settings_write_the_same_bytes(preset, tmp_path):
 
     first = written()
     assert written(seed=1) != first
+    time.sleep(preset == "table")  # HDF5 can hold times, in whole seconds.
     assert written() == first
 
 
