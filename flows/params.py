@@ -160,6 +160,14 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
 def _with_preset(layer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     own = dict(layer)
     if (preset := own.pop("preset", None)) is not None and preset not in list(PRESETS):

@@ -20,10 +20,12 @@ def read(
     """
     from csiloc.io.options import ReadOptions
     from csiloc.io.reading import read_survey
-    from csiloc.io.remembering import Precedent, reading_of
+    from csiloc.io.remembering import EarlierReading, reading_of
 
     stated = {**(options.model_dump(exclude_defaults=True) if options else {}), **settings}
-    return read_survey(Path(path).expanduser(), ReadOptions.parse(stated), Precedent(reading_of(like), set(stated)))
+    return read_survey(
+        Path(path).expanduser(), ReadOptions.parse(stated), EarlierReading(reading_of(like), set(stated))
+    )
 
 
 def write(survey: "Survey", path: str | PathLike[str]) -> None:

@@ -21,7 +21,7 @@ from csiloc.io.labels.patterns import NamePattern
 from csiloc.io.labels.spelling import with_one_spelling
 from csiloc.io.options import ReadOptions
 from csiloc.io.parts import read_files
-from csiloc.io.remembering import Precedent
+from csiloc.io.remembering import EarlierReading
 from csiloc.io.store import is_store, open_store
 from csiloc.io.text.delimited import SUFFIXES
 from csiloc.io.text.workbooks import WORKBOOKS
@@ -32,7 +32,7 @@ COMPANIONS = (".datstp",)
 """Files that a reader opens beside those it claims."""
 
 
-def read_survey(path: Path, options: ReadOptions, like: Precedent) -> Survey:
+def read_survey(path: Path, options: ReadOptions, like: EarlierReading) -> Survey:
     with naming(path):
         if not path.exists():
             raise CsilocError(f"{path} does not exist.")
@@ -55,7 +55,7 @@ def _read_store(path: Path, options: ReadOptions) -> Survey:
     return survey
 
 
-def _read_source(source: Source, options: ReadOptions, like: Precedent, depth: int) -> Survey:
+def _read_source(source: Source, options: ReadOptions, like: EarlierReading, depth: int) -> Survey:
     zips = [file for file in source.files if file.suffix.lower() == ".zip"]
     if len(zips) == len(source.files) == 1:
         return _read_zip(zips[0], options, like, depth)
@@ -81,7 +81,12 @@ def _is_among(file: Path, tables: dict[str, Path]) -> bool:
 
 
 def _read_as(
-    choice: Choice, source: Source, files: list[Path], tables: dict[str, Path], options: ReadOptions, like: Precedent
+    choice: Choice,
+    source: Source,
+    files: list[Path],
+    tables: dict[str, Path],
+    options: ReadOptions,
+    like: EarlierReading,
 ) -> Survey:
     options = like.applied(options, choice.name, _is_named_alike(choice, tables, options, like))
     if options.pitch and "{x" not in (options.pattern or ""):
@@ -105,7 +110,7 @@ def _read_as(
     return like.recorded(replace(survey, notes=(*survey.notes, *notes)), options, choice.name)
 
 
-def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOptions, like: Precedent) -> bool:
+def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOptions, like: EarlierReading) -> bool:
     """Whether the earlier pattern is stated again, or fits every file where no table labels them instead."""
     if not (earlier := like.reading.get("pattern")) or "pattern" in like.stated:
         return earlier is not None and earlier == options.pattern
@@ -126,7 +131,7 @@ def _read_zips(
     files: list[Path],
     tables: dict[str, Path],
     options: ReadOptions,
-    like: Precedent,
+    like: EarlierReading,
     depth: int,
 ) -> Survey:
     """Tables beside one zip label what is in it. Beside several, they label the samples of all."""
@@ -149,7 +154,7 @@ def _in_zip(survey: Survey, name: str) -> Survey:
     return survey if survey.file is None else replace(survey, file=f"{name}/" + survey.file)
 
 
-def _read_zip(path: Path, options: ReadOptions, like: Precedent, depth: int) -> Survey:
+def _read_zip(path: Path, options: ReadOptions, like: EarlierReading, depth: int) -> Survey:
     if depth >= MAX_ZIP_DEPTH:
         raise CsilocError(f"{path} is a zip inside {depth} others. Unpack it first.")
     scratch = Scratch(f"Unpacking {path}", 0)

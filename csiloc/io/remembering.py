@@ -13,7 +13,7 @@ NAMING = ("pattern", "pitch")
 
 
 @dataclass(frozen=True)
-class Precedent:
+class EarlierReading:
     """An earlier survey's `reading`, and the options that the user has stated this time, which override it."""
 
     reading: Mapping[str, Any] = field(default_factory=dict)

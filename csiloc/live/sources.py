@@ -14,11 +14,11 @@ from csiloc.inference.model import Model
 from csiloc.inference.tracking.tracker import Devices, track
 from csiloc.io import read
 from csiloc.io.options import ReadOptions
-from csiloc.io.remembering import NAMING, Precedent, reading_of
+from csiloc.io.remembering import NAMING, EarlierReading, reading_of
 from csiloc.io.streams.decoding import FORMATS
 from csiloc.io.streams.following import follow
 from csiloc.io.streams.replay import paced, pieces, timed
-from csiloc.io.streams.sources import Source
+from csiloc.io.streams.sources import StreamSource
 from csiloc.survey import Survey
 
 CHECKED_SAMPLES = 100
@@ -45,12 +45,12 @@ class Sources:
     @property
     def is_recording(self) -> bool:
         """Whether this is one finished file or folder, which may be in any format."""
-        first = Source.parse(self.names[0])
+        first = StreamSource.parse(self.names[0])
         return len(self.names) == 1 and not (self.wait or first.name or first.is_live)
 
     @property
     def is_endless(self) -> bool:
-        return self.wait or any(Source.parse(name).is_real_time for name in self.names)
+        return self.wait or any(StreamSource.parse(name).is_real_time for name in self.names)
 
     def surveys(self, model: Model, replay: bool = False, stop: Event | None = None) -> Generator[Survey, None, None]:
         """Whatever has arrived since the last, with a time and a group. `replay` plays files at their own speed."""
@@ -63,7 +63,7 @@ class Sources:
             yield from map(_with_group, paced(recording, stop) if replay else recording)
             return
         # Pacing a pipe or a growing file would keep the map behind by whatever had piled up at the start.
-        replay = replay and not (self.wait or any(Source.parse(name).is_live for name in self.names))
+        replay = replay and not (self.wait or any(StreamSource.parse(name).is_live for name in self.names))
         names, shape = model.layout.array_names, model.layout.shape
         arriving = follow(
             self.names, self._options(model), array_names=names, shape=shape, wait=self.wait, replay=replay,
@@ -84,10 +84,10 @@ class Sources:
         return survey
 
     def _options(self, model: Model) -> ReadOptions:
-        options, precedent = ReadOptions.parse(self.options), Precedent(reading_of(model), self.options)
-        if precedent.reading.get("format") not in FORMATS:
+        options, earlier = ReadOptions.parse(self.options), EarlierReading(reading_of(model), self.options)
+        if earlier.reading.get("format") not in FORMATS:
             return options
-        return options.inheriting({name: value for name, value in precedent.settings.items() if name not in NAMING})
+        return options.inheriting({name: value for name, value in earlier.settings.items() if name not in NAMING})
 
 
 def _with_group(survey: Survey) -> Survey:

@@ -21,6 +21,7 @@ from csiloc.reporting.metrics import clearly_lower
 from csiloc.selection import units
 from csiloc.selection.dataset import Dataset, locating
 from csiloc.selection.folds import Case
+from csiloc.selection.subsampling import subsample
 
 SHARES = (0.125, 0.25, 0.5)
 MOST_ARRAYS = 6
@@ -70,7 +71,7 @@ class Ablations:
     @cached_property
     def _search(self) -> PlainSearch:
         rows = self.data.split.available
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_QUERIES])
+        rows = rows[subsample(len(rows), MOST_QUERIES)]
         widths = [self.data.features[feature.name].shape[1] for feature in self._features]
         return PlainSearch(self.data, rows[affordable(len(rows), self.data, widths)])
 

@@ -15,6 +15,7 @@ from csiloc.features.sweeps import RSS, Magnitudes
 from csiloc.layout import Layout
 from csiloc.recipes.local import LocalRunner
 from csiloc.selection.dataset import Dataset
+from csiloc.selection.subsampling import subsample
 from csiloc.survey import Survey
 
 ROWS_AT_ONCE, QUERIES_AT_ONCE = 4096, 1024
@@ -100,7 +101,7 @@ class PlainSearch:
 def affordable(count: int, data: Dataset, widths: list[int]) -> np.ndarray:
     """As many of `count` queries as there is time for, in a search over features of each width. Drawn at random."""
     most = MULTIPLICATIONS / (len(data.split.available) * (sum(widths) + RANKING_COST * len(widths)))
-    return np.sort(np.random.default_rng(0).permutation(count)[: int(np.clip(most, FEWEST_QUERIES, MOST_QUERIES))])
+    return subsample(count, int(np.clip(most, FEWEST_QUERIES, MOST_QUERIES)))
 
 
 def baseline_features(layout: Layout) -> dict[str, Feature]:

@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).parents[1]
 _APART_FROM_MEMBERS = (
     *("io/", "simulation/", "registry/", "tracking/", "files.", "uncertainty/drift/", "reporting/check"),
     *("inference/tracking/", "recipes/tracking", "selection/walks"),
-    *(f"reporting/{name}" for name in ("figures", "headline", "inspection", "report", "survey_plot")),
+    *(f"reporting/{name}" for name in ("figures", "headline", "inspection", "report", "survey_plot", "terminal")),
     *(f"recipes/{name}" for name in ("ablations", "advice", "baselines", "comparison", "reporting", "summary")),
 )
 

@@ -11,6 +11,7 @@ from csiloc.inference.model import Model
 from csiloc.io.text.names import printable
 from csiloc.reporting.metrics import evaluate
 from csiloc.reporting.tables import centimetres
+from csiloc.selection.subsampling import subsample
 from csiloc.selection.visits import visit_numbers
 from csiloc.survey import Survey
 from csiloc.uncertainty.drift.detection import ArrayChange, Drift, detect
@@ -120,7 +121,7 @@ def labelled(model: Model, survey: Survey) -> Survey | None:
 
 
 def _drawn(survey: Survey, most: int) -> Survey:
-    return survey.select(np.sort(np.random.default_rng(0).permutation(len(survey))[:most]))
+    return survey.select(subsample(len(survey), most))
 
 
 def _drift(model: Model, survey: Survey) -> Drift:

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from csiloc.selection.subsampling import subsample
+
 INK, MUTED = "#1c2430", "#667085"
 COLOURS = ("#1d5fd1", "#e07b22", "#2a9d78", "#8a93a3", "#c2417a", "#7a55c7", "#b39200", "#30343c")
 ERROR_COLOURS = "plasma_r"
@@ -61,11 +63,6 @@ def plain_ticks(axis: Any) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:
-    """At most `most` of `count` row numbers, ascending, the same each time."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
 def _chart(width: float, height: float, left: float = 0.7, right: float = 0.15) -> tuple[Figure, Axes]:
     # Fixed margins, in inches: an automatic layout draws every figure twice.
     figure = Figure((width, height))
@@ -111,7 +108,7 @@ def _floor(surveyed: np.ndarray, right: float) -> tuple[Figure, Axes]:
     """Axes in metres, with the surveyed positions in grey."""
     width, height = np.ptp(surveyed[:, :2], axis=0) + 1e-9
     figure, axes = _chart(WIDTH, 0.7 + float(np.clip(3 * height / width, 1.5, 3.2)), left=0.65, right=right)
-    axes.plot(*surveyed[thinned(len(surveyed), 6000), :2].T, ".", color="#cfd4dc", markersize=4, rasterized=True)
+    axes.plot(*surveyed[subsample(len(surveyed), 6000), :2].T, ".", color="#cfd4dc", markersize=4, rasterized=True)
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
     axes.locator_params(nbins=5)
@@ -145,7 +142,14 @@ def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scal
 def walk(surveyed: np.ndarray, true: np.ndarray, single: np.ndarray, live: np.ndarray, smoothed: np.ndarray) -> Figure:
     """A walk's true path from its start, with each sample's own position and the two tracks."""
     figure, axes = _floor(surveyed, right=0.15)
-    axes.plot(*single[thinned(len(single)), :2].T, ".", color=COLOURS[1], markersize=3, alpha=0.6, rasterized=True)
+    axes.plot(
+        *single[subsample(len(single), MOST_POINTS), :2].T,
+        ".",
+        color=COLOURS[1],
+        markersize=3,
+        alpha=0.6,
+        rasterized=True,
+    )
     axes.plot(*true[:, :2].T, "o-", color=INK, linewidth=2.6, markersize=7, markevery=[0])
     for track, colour in ((live, COLOURS[0]), (smoothed, COLOURS[2])):
         axes.plot(*track[:, :2].T, color=colour, linewidth=1.1)

@@ -17,9 +17,10 @@ from csiloc.estimators.projection import Projection
 from csiloc.features.base import Feature
 from csiloc.inference.member import Member
 from csiloc.recipes.papers import CLASSIFIER_COMPONENTS
-from csiloc.reporting.figures import COLOURS, INK, confusion, thinned
+from csiloc.reporting.figures import COLOURS, INK, MOST_POINTS, confusion
 from csiloc.selection.dataset import ENVIRONMENT
 from csiloc.selection.folds import CrossValidation
+from csiloc.selection.subsampling import subsample
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import MOST_PANELS, label, panels
 from csiloc.studies.learners.classifiers import SVM, DecisionTree
@@ -61,7 +62,7 @@ def compare(bench: Bench) -> tuple[pd.DataFrame, np.ndarray]:
         for kind, estimator in OTHERS.items()
     }
     test = bench.test_rows(ENVIRONMENT)
-    timed = test[thinned(len(test), min(TIMED_SAMPLES, block_rows(bench.survey.shape)))]
+    timed = test[subsample(len(test), min(TIMED_SAMPLES, block_rows(bench.survey.shape)))]
     channels = bench.data.layout.measurements(bench.survey.select(timed), slice(None)).channels
     true, rows = bench.data.environment[test], []
     for kind, members in bench.fit(specs).items():
@@ -113,7 +114,7 @@ def _hybrid(bench: Bench, features: tuple[Feature, ...]) -> tuple[np.ndarray, np
     rows = data.split.available
     places = np.column_stack([data.environment[rows], data.position[rows].round(3)])
     rows = np.sort(rows[np.unique(places, axis=0, return_index=True)[1]])
-    rows = rows[thinned(len(rows))]
+    rows = rows[subsample(len(rows), MOST_POINTS)]
     blocks = data.blocks(features, rows)
     return rows, Projection(CLASSIFIER_COMPONENTS).fit(blocks).transform(blocks)
 

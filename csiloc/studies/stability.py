@@ -10,8 +10,9 @@ from csiloc.features.slopes import scatter_width
 from csiloc.layout import Layout
 from csiloc.places import REPEAT_DISTANCE, repeats_of
 from csiloc.recipes import papers
-from csiloc.reporting.figures import COLOURS, INK, thinned
+from csiloc.reporting.figures import COLOURS, INK
 from csiloc.selection import units
+from csiloc.selection.subsampling import subsample
 from csiloc.studies.bench import Bench
 from csiloc.studies.drawing import panels
 from csiloc.survey import Survey
@@ -75,7 +76,7 @@ def repeated_rows(survey: Survey) -> np.ndarray:
     counts = (table >= 0).sum(1)
     most = max(counts.max(initial=0), 2)
     table = table[counts >= most, :most]
-    return np.asarray(table[thinned(len(table), MOST_POSITIONS)])
+    return np.asarray(table[subsample(len(table), MOST_POSITIONS)])
 
 
 def unstable_share(values: np.ndarray) -> float:

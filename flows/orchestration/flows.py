@@ -13,8 +13,8 @@ from csiloc_flows.orchestration.linked import linked_run
 from csiloc_flows.orchestration.publishing import publish
 from csiloc_flows.orchestration.runner import FlowRunner
 from csiloc_flows.orchestration.session import Session
-from csiloc_flows.params import Job
-from csiloc_flows.results import Outcome, flattened
+from csiloc_flows.params import Job, flattened
+from csiloc_flows.results import Outcome
 
 
 def train(session: Session, job: Job) -> Outcome:

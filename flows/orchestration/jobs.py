@@ -5,11 +5,12 @@ from typing import Any
 
 from csiloc.files import check_replaceable
 from csiloc.registry.project import Project
+from csiloc.reporting.terminal import study_table
 from csiloc.studies import check_folder
 from csiloc_flows.orchestration.launch import launch
 from csiloc_flows.orchestration.session import open_session
 from csiloc_flows.params import Compute, Job
-from csiloc_flows.results import REPORT, study_table
+from csiloc_flows.results import REPORT
 
 
 def make_model(job: Job, compute: Compute, out: Path | None, flow: str, title: str, **parameters: Any) -> None:

@@ -21,7 +21,8 @@ from csiloc.reporting.tables import write_csv
 from csiloc_flows.orchestration import links
 from csiloc_flows.orchestration.linked import LinkedRun
 from csiloc_flows.orchestration.runner import FlowRunner
-from csiloc_flows.results import CDF, METRICS, REPORT, VERDICT, Outcome, flattened, metrics_of
+from csiloc_flows.params import flattened
+from csiloc_flows.results import CDF, METRICS, REPORT, VERDICT, Outcome, metrics_of
 
 
 def publish(linked: LinkedRun, runner: FlowRunner, training: Training) -> Outcome:

@@ -15,7 +15,7 @@ from csiloc.io.formats.wifi.scan_lines import ScanParser
 from csiloc.io.options import ReadOptions
 from csiloc.io.streams.inbox import Arrival, Inbox
 from csiloc.io.streams.replay import timed
-from csiloc.io.streams.sources import Gap, Source
+from csiloc.io.streams.sources import Gap, StreamSource
 from csiloc.survey import Survey
 
 FORMATS = [name for name, module in BUILT_IN.items() if module.startswith("wifi.")]
@@ -28,7 +28,7 @@ REMEMBERED_PACKETS = 1000
 
 
 @dataclass(frozen=True)
-class Request:
+class StreamSettings:
     """What the consumer wants of every source."""
 
     options: ReadOptions
@@ -41,9 +41,9 @@ class Request:
 class Decoder:
     """One source. `poll` never waits."""
 
-    def __init__(self, source: Source, inbox: Inbox, request: Request) -> None:
-        self.source, self._inbox, self._request = source, inbox, request
-        self.is_live, self.has_ended = request.wait or source.is_live, False
+    def __init__(self, source: StreamSource, inbox: Inbox, settings: StreamSettings) -> None:
+        self.source, self._inbox, self._settings = source, inbox, settings
+        self.is_live, self.has_ended = settings.wait or source.is_live, False
         self.last_arrival = time.time()
         self._parser: PacketParser | ScanParser | None = None
         self._preamble: list[Arrival] = []
@@ -88,7 +88,7 @@ class Decoder:
 
     def _report(self, messages: list[str]) -> None:
         for message in messages:
-            self._request.report(f"{self.source}: {message}")
+            self._settings.report(f"{self.source}: {message}")
             self._last_report, self._next_report = messages, time.monotonic() + REPORT_SECONDS
 
     def _feed(self, arrival: Arrival) -> None:
@@ -107,7 +107,7 @@ class Decoder:
     def _recognize(self, arrival: Arrival) -> None:
         self._preamble = [arrival] if self.source.has_datagrams else [*self._preamble, arrival]
         start = b"".join(own.data for own in self._preamble if isinstance(own.data, bytes))
-        options = self._request.options
+        options = self._settings.options
         if name := options.format or next((name for name in FORMATS if load(name).recognizes(start)), None):
             module = load(name)
             self._parser = (module.Parser if isinstance(module, CaptureFormat) else ScanParser)(
@@ -121,19 +121,19 @@ class Decoder:
                 raise CsilocError(self._unrecognized())
             if not self._has_complained:
                 hint = " Check its speed: serial:PORT:BAUD." if self.source.address.startswith("serial:") else ""
-                self._request.report(self._unrecognized() + hint)
+                self._settings.report(self._unrecognized() + hint)
             self._preamble, self._has_complained = [], True
 
     def _unrecognized(self) -> str:
         return f"What came from {self.source} is in none of the formats that can be followed: {', '.join(FORMATS)}."
 
     def _scans(self, parser: ScanParser) -> Survey | None:
-        survey = parser.take(self._request.array_names)
+        survey = parser.take(self._settings.array_names)
         return survey and timed(survey, self._samples)
 
     def _packets(self, parser: PacketParser) -> Survey | None:
         """Of the packets that fit the consumer, those of the usual kind."""
-        wanted = self._request.shape
+        wanted = self._settings.shape
         fitting: list[Packets] = []
         for packets in parser.take():
             if wanted and wanted[-1] and packets.kind.shape != wanted[-2:]:

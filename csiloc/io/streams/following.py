@@ -12,17 +12,17 @@ from csiloc.io import read
 from csiloc.io.files.source import natural_key
 from csiloc.io.formats.catalogue import load
 from csiloc.io.options import ReadOptions
-from csiloc.io.streams.decoding import FORMATS, Decoder, Request
+from csiloc.io.streams.decoding import FORMATS, Decoder, StreamSettings
 from csiloc.io.streams.inbox import Inbox
 from csiloc.io.streams.joining import Joiner
 from csiloc.io.streams.replay import paced, pieces, timed
-from csiloc.io.streams.sources import POLL_SECONDS, Source
+from csiloc.io.streams.sources import POLL_SECONDS, StreamSource
 from csiloc.survey import Survey
 
 
 def is_live(source: str) -> bool:
     """Whether this is a pipe, a serial port or UDP, and not something that `csiloc.read` takes."""
-    return Source.parse(source).is_live
+    return StreamSource.parse(source).is_live
 
 
 def follow(
@@ -47,14 +47,14 @@ def follow(
 
     The sources are opened when the first survey is asked for, and closed with the generator.
     """
-    given = [Source.parse(source) for source in ([sources] if isinstance(sources, str) else sources)]
+    given = [StreamSource.parse(source) for source in ([sources] if isinstance(sources, str) else sources)]
     if not given:
         raise CsilocError("There is no source to follow.")
     names = None if array_names is None else [str(name) for name in array_names]
-    request = Request(options or ReadOptions(), names, None if shape is None else tuple(shape), wait, report)
+    settings = StreamSettings(options or ReadOptions(), names, None if shape is None else tuple(shape), wait, report)
     stop = stop or Event()
-    is_recording = len(given) == 1 and not wait and not given[0].is_live and not _can_stream(given[0], request.options)
-    with closing(_recording(given[0], request) if is_recording else _streams(given, request, stop)) as surveys:
+    is_recording = len(given) == 1 and not wait and not given[0].is_live and not _can_stream(given[0], settings.options)
+    with closing(_recording(given[0], settings) if is_recording else _streams(given, settings, stop)) as surveys:
         small: Iterator[Survey] = (piece for survey in surveys for piece in pieces(survey))
         if replay and not any(source.is_real_time for source in given):
             small = paced(small, stop)
@@ -64,19 +64,19 @@ def follow(
             yield survey
 
 
-def _can_stream(source: Source, options: ReadOptions) -> bool:
+def _can_stream(source: StreamSource, options: ReadOptions) -> bool:
     names = [name for name in FORMATS if options.format in (None, name)]
     return source.path.is_file() and any(load(name).claims(source.path) for name in names)
 
 
-def _recording(source: Source, request: Request) -> Generator[Survey, None, None]:
-    survey = timed(read(source.path, request.options))
+def _recording(source: StreamSource, settings: StreamSettings) -> Generator[Survey, None, None]:
+    survey = timed(read(source.path, settings.options))
     yield replace(survey, array_names=np.array([source.name])) if source.name and survey.shape[1] == 1 else survey
 
 
-def _streams(sources: list[Source], request: Request, stop: Event) -> Generator[Survey, None, None]:
-    if request.options.format not in (None, *FORMATS):
-        raise CsilocError(f"The format '{request.options.format}' cannot be followed; {listing(FORMATS)} can.")
+def _streams(sources: list[StreamSource], settings: StreamSettings, stop: Event) -> Generator[Survey, None, None]:
+    if settings.options.format not in (None, *FORMATS):
+        raise CsilocError(f"The format '{settings.options.format}' cannot be followed; {listing(FORMATS)} can.")
     names = [source.name or f"source {number}" for number, source in enumerate(sources, 1)]
     for values in (names, [source.address for source in sources]):
         if twice := [value for value in values if values.count(value) > 1]:
@@ -84,7 +84,9 @@ def _streams(sources: list[Source], request: Request, stop: Event) -> Generator[
     news = Event()
     with ExitStack() as stack:
         decoders = {
-            name: stack.enter_context(closing(Decoder(source, Inbox(source, source.open(request.wait), news), request)))
+            name: stack.enter_context(
+                closing(Decoder(source, Inbox(source, source.open(settings.wait), news), settings))
+            )
             for name, source in zip(names, sources, strict=True)
         }
         joiner: Joiner | None = None
@@ -97,8 +99,8 @@ def _streams(sources: list[Source], request: Request, stop: Event) -> Generator[
                 is_idle = False
                 if decoder.has_scans:
                     yield survey
-                elif joiner or len(arrays := _array_names(sources, names, request)) > 1:
-                    joiner = joiner or Joiner(decoders, arrays, request)
+                elif joiner or len(arrays := _array_names(sources, names, settings)) > 1:
+                    joiner = joiner or Joiner(decoders, arrays, settings)
                     joiner.add(name, survey)
                 else:
                     yield replace(survey, array_names=np.array(arrays)) if decoder.source.name else survey
@@ -108,9 +110,9 @@ def _streams(sources: list[Source], request: Request, stop: Event) -> Generator[
                 news.wait(POLL_SECONDS)
 
 
-def _array_names(sources: list[Source], names: list[str], request: Request) -> list[str]:
+def _array_names(sources: list[StreamSource], names: list[str], settings: StreamSettings) -> list[str]:
     """The arrays that sources of channels make up. If the model's have no names, unnamed ones count in order."""
-    wanted, are_named = request.array_names, all(source.name for source in sources)
+    wanted, are_named = settings.array_names, all(source.name for source in sources)
     if wanted is None or (len(wanted) == len(sources) == 1 and not are_named):
         return sorted(names, key=natural_key) if are_named else names
     if not are_named:

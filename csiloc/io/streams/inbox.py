@@ -6,7 +6,7 @@ from contextlib import closing
 from threading import Condition, Event, Thread
 from typing import NamedTuple
 
-from csiloc.io.streams.sources import CHUNK_BYTES, POLL_SECONDS, Chunks, Gap, Source
+from csiloc.io.streams.sources import CHUNK_BYTES, POLL_SECONDS, Chunks, Gap, StreamSource
 
 MAX_BACKLOG_SECONDS = 5.0
 """A position that is older than this is of no use to someone who watches."""
@@ -23,7 +23,7 @@ class Arrival(NamedTuple):
 class Inbox:
     """A file or pipe waits while the inbox is full. A real-time source cannot, so its oldest packets are dropped."""
 
-    def __init__(self, source: Source, chunks: Chunks, news: Event) -> None:
+    def __init__(self, source: StreamSource, chunks: Chunks, news: Event) -> None:
         self._source, self._news = source, news
         self._queue: deque[Arrival] = deque()
         self._changed = Condition()

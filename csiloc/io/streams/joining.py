@@ -10,7 +10,7 @@ import numpy as np
 from csiloc.errors import listing
 from csiloc.io.channels.joining import concatenate
 from csiloc.io.channels.synchronizing import ABSENT, check_joinable, combine, match_times
-from csiloc.io.streams.decoding import Decoder, Request
+from csiloc.io.streams.decoding import Decoder, StreamSettings
 from csiloc.survey import Survey
 
 SILENCE_SECONDS = 1.0
@@ -93,8 +93,8 @@ class _Array:
 class Joiner:
     """A packet is passed on once every source that is not silent has gone past its time."""
 
-    def __init__(self, decoders: dict[str, Decoder], names: Sequence[str], request: Request) -> None:
-        self._names, self._window, self._report = names, request.options.join_window, request.report
+    def __init__(self, decoders: dict[str, Decoder], names: Sequence[str], settings: StreamSettings) -> None:
+        self._names, self._window, self._report = names, settings.options.join_window, settings.report
         self._arrays = {name: _Array(decoder) for name, decoder in decoders.items()}
         self._apart = 0
         self._device: str | None = None

@@ -36,14 +36,14 @@ Chunks = Generator[bytes | Gap | None, None, None]
 
 
 @dataclass(frozen=True)
-class Source:
+class StreamSource:
     """`[NAME=]ADDRESS`, as a user gives it."""
 
     name: str | None
     address: str
 
     @classmethod
-    def parse(cls, text: str) -> "Source":
+    def parse(cls, text: str) -> "StreamSource":
         found = None if os.path.lexists(text) else NAMED.fullmatch(text)
         return cls(found[1], found[2]) if found else cls(None, text)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.projection import Projection
+from csiloc.selection.subsampling import subsample
 
 MOST_SVM_ROWS = 8000
 """An SVM's training time grows with the square of its rows, so a larger survey is sampled."""
@@ -64,7 +65,7 @@ class SVM(Estimator):
     def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         from sklearn.svm import SVC
 
-        rows = np.sort(np.random.default_rng(0).permutation(len(targets))[:MOST_SVM_ROWS])
+        rows = subsample(len(targets), MOST_SVM_ROWS)
         self.projection_ = Projection(self.components).fit(blocks)
         values = self.projection_.transform([block[rows] for block in blocks])
         self.gamma_ = 1 / values.shape[1]  # The projection leaves a mean square of 1.

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
     from csiloc.inference.bursts import source_columns
     from csiloc.inference.model import AXES
     from csiloc.reporting.tables import write_csv
-    from csiloc_flows.results import figure_list
+    from csiloc.reporting.terminal import figure_list
 
     check_out(arguments, ERRORS)
     localizer = load_model(arguments)

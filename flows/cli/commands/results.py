@@ -10,8 +10,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from csiloc.registry.records import Record
+    from csiloc.reporting.terminal import error_table
     from csiloc_flows.params import PARAMS, Params
-    from csiloc_flows.results import REPORT, RESULTS, error_table
+    from csiloc_flows.results import REPORT, RESULTS
 
     project = Project.find()
     folders = {name: project.root / RESULTS / name for name in Params.load(project.root / PARAMS).surveys}

@@ -29,12 +29,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from csiloc.io.streams.sources import Source
+    from csiloc.io.streams.sources import StreamSource
     from csiloc.live.sources import Sources, tracks
     from csiloc.reporting.tables import append_csv, write_csv
 
     for source in arguments.sources:
-        check_out(Namespace(**vars(arguments), data=Source.parse(source).address), PREDICTIONS)
+        check_out(Namespace(**vars(arguments), data=StreamSource.parse(source).address), PREDICTIONS)
     sources = Sources(arguments.sources, read_flags(arguments), arguments.follow, notify)
     out = arguments.out
     with closing(tracks(load_model(arguments).model, sources, arguments.smooth, arguments.max_speed)) as tables:

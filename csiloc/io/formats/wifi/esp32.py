@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csiloc.io.files.source import head
-from csiloc.io.formats.wifi.esp32_clock import Clock, Stamps
+from csiloc.io.formats.wifi.esp32_clock import LineClock, Stamps
 from csiloc.io.formats.wifi.framing import CUT_OFF, DAMAGED, Lines
 from csiloc.io.formats.wifi.ofdm import HE, HT, LEGACY, Plan, bonded_center, channel_center
 from csiloc.io.formats.wifi.packets import Kind, PacketParser, as_complex
@@ -107,7 +107,7 @@ class Parser(PacketParser):
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)
-        self._lines, self._clock = Lines(self.losses), Clock()
+        self._lines, self._clock = Lines(self.losses), LineClock()
         self._header: _Columns | None = None
         self._data_column = -1
 

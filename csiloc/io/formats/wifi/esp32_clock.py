@@ -35,7 +35,7 @@ class _Reading(NamedTuple):
     unpadded: float
 
 
-class Clock:
+class LineClock:
     def __init__(self) -> None:
         self._counter = MicrosecondClock()
         self._last: _Reading | None = None
