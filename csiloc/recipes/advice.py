@@ -24,6 +24,7 @@ MOST_OWN_ARRAYS = 32
 
 _MORE_OF = {
     "position": "Survey more places",
+    "run of grid points": "Survey more places",
     "floor block": "Survey more of the floor",
     "group": "Record more walks or visits",
     "stretch of track": "Record longer walks",

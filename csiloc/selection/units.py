@@ -21,6 +21,8 @@ FEWEST_MOVES, TRACK_STEP = 30, 0.2
 """Samples form a track if the usual step to the next is under this share of the distance between any two."""
 JUMP = 4
 """A step of this many times the usual one nearby is a move to another mark. Jitter next to never gives one."""
+RASTER_STEP = 1.5
+"""In grid pitches: a little more than a diagonal."""
 SHORTEST_STRETCH, FEWEST_STRETCHES = 8, 24
 
 
@@ -28,23 +30,24 @@ SHORTEST_STRETCH, FEWEST_STRETCHES = 8, 24
 class Units:
     """key: (samples,) uint64, equal within a unit, and independent of the samples' order and of the origin.
 
-    lots: (samples,) uint64, from which a unit's side of the split is drawn. They last as the survey grows.
+    stable_keys: (samples,) uint64, from which a unit's side of the split is drawn. Unlike a hash of the unit's
+        samples, they stay the same as the survey grows.
     """
 
     key: np.ndarray
     name: str
-    lots: np.ndarray | None = None
+    stable_keys: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(np.unique(self.key))
 
     def draws(self, seed: int) -> np.ndarray:
         """The least draw in each sample's unit. A further sample can thus move a unit into the test set, never out."""
-        if self.lots is None:
+        if self.stable_keys is None:
             return draws(self.key, seed)
         distinct, inverse = np.unique(self.key, return_inverse=True)
         least = np.ones(len(distinct))
-        np.minimum.at(least, inverse, draws(self.lots, seed))
+        np.minimum.at(least, inverse, draws(self.stable_keys, seed))
         return least[inverse]
 
 
@@ -106,21 +109,25 @@ def ungrouped_units(survey: Survey, place: np.ndarray) -> Units:
     if survey.position is None:
         return _recordings(survey)
     units = places(survey, place)
-    key, lots = units.key.copy(), np.copy(units.key if units.lots is None else units.lots)
-    moving = False
+    key, stable_keys = units.key.copy(), np.copy(units.key if units.stable_keys is None else units.stable_keys)
+    name = units.name
     for rows in by_environment(survey):
-        if survey.csi is None and _are_marks(survey.labels()[rows], place[rows]):
-            continue
         # Walks whose clocks overlap, as when each file's starts at zero, are a track only in the order of the files.
-        for order in (in_time_order(survey, rows), rows):
+        orders = in_time_order(survey, rows), rows
+        is_raster = any(_is_raster(survey.labels()[order]) for order in orders)
+        # Scans that were taken at marks in turn only look like a track.
+        if survey.csi is None and (is_raster or _places_repeat(place[rows])):
+            continue
+        for order in orders:
             if (stretch := _stretches(survey.labels()[order], place[order], survey.ids[order])) is not None:
-                key[order], lots[order], moving = stretch, stretch, True
+                key[order], stable_keys[order] = stretch, stretch
+                name = "run of grid points" if is_raster and _fills_grid(survey.labels()[rows]) else "stretch of track"
                 break
-    return Units(key, "stretch of track" if moving else units.name, lots)
+    return Units(key, name, stable_keys)
 
 
 def places(survey: Survey, place: np.ndarray) -> Units:
-    lots, position = np.empty(len(survey), np.uint64), survey.labels()
+    stable_keys, position = np.empty(len(survey), np.uint64), survey.labels()
     for rows in by_environment(survey):
         here = position[rows] - FRAME * np.round(position[rows] / FRAME)
         number = np.unique(place[rows], return_inverse=True)[1]
@@ -129,8 +136,8 @@ def places(survey: Survey, place: np.ndarray) -> Units:
         fitting = [size for size in CELL_SIZES if size <= spacing / 2] or CELL_SIZES[:1]
         # The size changes, and with it the split, only if the spacing or the jitter crosses one of a few bounds.
         size = next((size for size in fitting[2:] if size >= CELL_JITTERS * jitter), fitting[-1])
-        lots[rows] = _cell_keys(local(here, np.zeros(1)), size)
-    return Units(_content_keys(survey, place), "position", _salted(lots, survey))
+        stable_keys[rows] = _cell_keys(local(here, np.zeros(1)), size)
+    return Units(_content_keys(survey, place), "position", _salted(stable_keys, survey))
 
 
 def floor_blocks(survey: Survey) -> Units:
@@ -167,11 +174,25 @@ def _starts(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.r_[True, values[1:] != values[:-1]])
 
 
-def _are_marks(position: np.ndarray, place: np.ndarray) -> bool:
-    """Whether the places repeat, or form a grid. Scans taken at such marks in turn only look like a track."""
-    lines = [np.unique(axis, return_inverse=True)[1] for axis in local(position, position.min(0))[:, :2].T]
-    repeats = [np.median(np.bincount(number)[number]) for number in (place, *lines)]
-    return bool(max(repeats[0], min(repeats[1:])) >= FEWEST_REPEATS)
+def _places_repeat(place: np.ndarray) -> bool:
+    return bool(np.median(np.bincount(place)[place]) >= FEWEST_REPEATS)
+
+
+def _is_raster(path: np.ndarray) -> bool:
+    """Whether these positions, in order, go through a grid from each point to the next."""
+    path = local(path, path.min(0))[:, :2]
+    lines = [np.unique(axis, return_inverse=True, return_counts=True) for axis in path.T]
+    if min(np.median(counts[line]) for _, line, counts in lines) < FEWEST_REPEATS:
+        return False
+    # Rounded labels put a walk on a grid too, but on one that is finer than its steps.
+    pitch = max((np.median(np.diff(values)) for values, _, _ in lines if len(values) > 1), default=0)
+    return bool(np.median(distance(path[1:], path[:-1])) <= RASTER_STEP * pitch)
+
+
+def _fills_grid(position: np.ndarray) -> bool:
+    """A slow robot with rounded labels also steps from point to point, but leaves most of the points out."""
+    floor = local(position, position.min(0))[:, :2]
+    return 2 * len(np.unique(floor, axis=0)) >= len(np.unique(floor[:, 0])) * len(np.unique(floor[:, 1]))
 
 
 def _stretches(position: np.ndarray, place: np.ndarray, ids: np.ndarray) -> np.ndarray | None:

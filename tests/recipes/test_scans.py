@@ -6,8 +6,6 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import csiloc
 from csiloc import Localizer, Survey
-from csiloc.selection.splits import split_survey
-from csiloc.settings import SplitSettings
 from csiloc.simulation import Simulation, simulate
 
 
@@ -72,16 +70,3 @@ def test_ten_places_and_three_beacons_wherever_the_origin_lies():
     )
     assert near.mean() < 1.0
     np.testing.assert_allclose(far, near, atol=1e-3)
-
-
-def test_rounds_of_marked_points_are_held_out_by_point():
-    points = np.column_stack([np.arange(60.0), np.zeros(60)])
-    rssi = np.random.default_rng(0).normal(-60, 5, (300, 4))
-    split = split_survey(Survey(None, np.tile(points, (5, 1)), rssi=rssi), SplitSettings())
-    assert (split.fold.reshape(5, 60) == split.fold[:60]).all()
-
-
-def test_a_grid_that_is_scanned_row_by_row_is_no_track():
-    grid = np.array([[x, y] for x in range(25) for y in range(25)], float)
-    rssi = np.random.default_rng(0).normal(-60, 5, (len(grid), 4))
-    assert split_survey(Survey(None, grid, rssi=rssi), SplitSettings()).unit_name == "position"

@@ -261,3 +261,29 @@ def test_jittering_marks_beside_a_walk_stay_whole(jitter):
     result = split(both)
     assert "stretch" in result.description
     assert all(len(set(result.unit[: len(mark)][mark == each])) == 1 for each in range(24))
+
+
+def scanned(position):
+    return Survey(None, position, rssi=np.random.default_rng(0).normal(-60, 5, (len(position), 4)))
+
+
+def test_rounds_of_scanned_marks_are_held_out_by_mark():
+    fold = split(scanned(np.tile(np.column_stack([np.arange(60.0), np.zeros(60)]), (5, 1)))).fold
+    assert (fold.reshape(5, 60) == fold[:60]).all()
+
+
+def test_a_grid_that_is_surveyed_row_by_row_is_not_called_a_track(noise_survey):
+    grid = np.mgrid[:25, :25].reshape(2, -1).T * 0.1
+    assert split(scanned(grid)).unit_name == "position"
+    assert "by run of grid points" in split(noise_survey(len(grid), position=grid)).description
+
+
+@pytest.mark.parametrize("rounding", [0.1, 0.25])
+def test_a_walk_whose_labels_are_rounded_is_still_a_track(rounding):
+    position = rounding * np.round(10 * track(2000, 0.1).position / rounding)
+    assert split(scanned(position)).unit_name == "stretch of track"
+
+
+def test_a_slow_robot_whose_labels_are_rounded_is_no_grid():
+    survey = track(6000, 0.01)
+    assert split(replace(survey, position=survey.position.round(2))).unit_name == "stretch of track"
