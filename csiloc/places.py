@@ -15,8 +15,6 @@ NEGLIGIBLE = 0.1
 FEWEST_PLACES, SEVERAL_PLACES, WIDEST_JITTER = 4, 12, 0.25
 """A handful of clusters may be rooms rather than marks, so each must then have a radius of at most so many metres."""
 FEWEST_REPEATS = 3
-DEGREES_SPAN = 0.02
-"""About 2 km in degrees. In metres, it is less than any survey covers."""
 
 
 def find_places(position: np.ndarray) -> np.ndarray:
@@ -118,9 +116,3 @@ def gaps(position: np.ndarray) -> np.ndarray:
 def local(position: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """From `origin`, to the micrometre: the same numbers wherever the survey's own origin lay."""
     return np.asarray(np.round(position - origin, 6))
-
-
-def looks_geographic(position: np.ndarray) -> bool:
-    """Whether these are degrees of latitude and longitude: within their range, far from 0, and hardly apart."""
-    span, centre = np.ptp(position[:, :2], axis=0).max(), np.abs(position[:, :2]).mean(0)
-    return bool(0 < span < DEGREES_SPAN and 1 < centre.max() <= 180 and centre.min() <= 90)

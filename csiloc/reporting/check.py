@@ -113,6 +113,8 @@ def labelled(model: Model, survey: Survey) -> Survey | None:
     """The samples that have what this model predicts, if any do."""
     if model.sites and survey.position is not None:
         known = np.isfinite(survey.position).all(1)
+        if survey.zone is not None and (survey.zone[known] == "").any():
+            survey = replace(survey, zone=None)
     elif model.zones and survey.zone is not None:
         known, survey = survey.zone != "", replace(survey, position=None)
     else:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from csiloc.errors import CsilocError, listing
+from csiloc.errors import listing
 from csiloc.io.channels.order import seems_in_fft_order
 from csiloc.io.text.names import printable
 from csiloc.layout import NULL_SUBCARRIERS, probe, usable_subcarriers
 from csiloc.parallel import map_threads
+from csiloc.places import REPEAT_DISTANCE
+from csiloc.selection.labels import blank_zones, in_degrees
 from csiloc.survey import Survey, content_ids
 
 DEAD_POWER = 1e-4
 """An antenna this far below its array's strongest, over the whole survey, is dead."""
-SAME_PLACE = 1e-3
 LARGEST_SITE, SMALLEST_SITE = 150.0, 0.02
 LARGEST_CAMPUS = 1500.0
 """Surveys of signal strength cover several buildings."""
@@ -70,7 +71,9 @@ class Inspection:
                 "phase": "usable" if self.phase_usable else "not usable",
             }
         if self.rssi:
-            facts["rssi"] = f"{self.rssi[0]:.0f} to {self.rssi[1]:.0f} dBm, from {self.heard:.3g} of them in a sample"
+            facts["rssi"] = (
+                f"{self.rssi[0]:.0f} to {self.rssi[1]:.0f} dBm; {self.heard:.3g} values in an average sample"
+            )
         facts |= {
             "environments": listing(self.environments) or "none",
             "zones": listing(self.zones),
@@ -147,7 +150,9 @@ def _check_channels(survey: Survey) -> tuple[list[str], str | None]:
     ids, finite, heard, negative, level = (np.concatenate(parts) for parts in zip(*results, strict=True))
     if "ids" not in vars(survey):
         survey.with_ids(ids)
-    found = [*_channel_problems(finite, heard, level.sum(0), usable), *_duplicates(survey, ids, finite & heard)]
+    # Guard bands and the DC tone, which the reader knows of, are no fault of the capture.
+    junk = ~usable & ~np.isin(np.arange(len(usable)), survey.constants.get(NULL_SUBCARRIERS, []))
+    found = [*_channel_problems(finite, heard, level.sum(0), junk), *_duplicates(survey, ids, finite & heard)]
     if negative.any() and survey.reading.get("decibels") is None:
         found.append(f"{negative.sum()} samples have negative magnitudes. If they are in dB, set decibels.")
     is_known = NULL_SUBCARRIERS in survey.constants or "subcarrier_order" in survey.reading
@@ -173,7 +178,7 @@ def _named(mask: np.ndarray) -> str:
     return f"{listing(np.flatnonzero(mask))} (counting from 0)"
 
 
-def _channel_problems(finite: np.ndarray, heard: np.ndarray, level: np.ndarray, usable: np.ndarray) -> Iterator[str]:
+def _channel_problems(finite: np.ndarray, heard: np.ndarray, level: np.ndarray, junk: np.ndarray) -> Iterator[str]:
     if not finite.all():
         yield f"{(~finite).sum()} samples have NaN or infinite channel values: {_named(~finite)}."
     if not heard.all():
@@ -181,8 +186,8 @@ def _channel_problems(finite: np.ndarray, heard: np.ndarray, level: np.ndarray, 
     dead = level <= np.sqrt(DEAD_POWER) * level.max(1, keepdims=True)
     for array in np.flatnonzero(dead.any(1) & finite.any()):
         yield f"Array {array} has dead antennas: {_named(dead[array])}."
-    if not usable.all():
-        yield f"{(~usable).sum()} subcarriers are null or junk, and models leave them out: {_named(~usable)}."
+    if junk.any():
+        yield f"{junk.sum()} subcarriers are null or junk, and models leave them out: {_named(junk)}."
 
 
 def _duplicates(survey: Survey, ids: np.ndarray, sound: np.ndarray) -> Iterator[str]:
@@ -192,7 +197,7 @@ def _duplicates(survey: Survey, ids: np.ndarray, sound: np.ndarray) -> Iterator[
     moved = np.zeros(len(ids), bool)
     if survey.position is not None:
         with np.errstate(invalid="ignore"):
-            moved = np.abs(survey.position - survey.position[original]).max(1) > SAME_PLACE
+            moved = np.abs(survey.position - survey.position[original]).max(1) > REPEAT_DISTANCE
     for names in (survey.environment, survey.zone):
         if names is not None:
             moved |= names != names[original]
@@ -211,30 +216,22 @@ def _extent(survey: Survey) -> dict[str, list[float]] | None:
 def _label_problems(survey: Survey) -> Iterator[str]:
     if survey.position is not None and (bad := ~np.isfinite(survey.position).all(1)).any():
         yield f"{bad.sum()} samples have a NaN or infinite position: {_named(bad)}."
-    if extent := _extent(survey):
+    if fault := blank_zones(survey):
+        yield fault
+    if fault := in_degrees(survey):
+        yield fault
+    elif extent := _extent(survey):
         span = max(high - low for low, high in extent.values())
-        if refusal := _refusal(survey):
-            yield refusal
-        elif span > (LARGEST_CAMPUS if survey.csi is None else LARGEST_SITE):
+        if span > (LARGEST_CAMPUS if survey.csi is None else LARGEST_SITE):
             yield f"Suspect unit: the positions span {span:,.0f} m. If they are in cm or mm, set position_unit."
-        elif span <= SAME_PLACE and (survey.zone is None or len(np.unique(survey.zone)) == 1):
+        elif span <= REPEAT_DISTANCE and (survey.zone is None or len(np.unique(survey.zone)) == 1):
             yield "All samples have one position, so there is nothing to learn from them."
-        elif SAME_PLACE < span < SMALLEST_SITE:
+        elif REPEAT_DISTANCE < span < SMALLEST_SITE:
             yield f"Suspect unit: the positions span only {span * 1000:.1f} mm. Check position_unit."
     elif survey.zone is not None and len(np.unique(survey.zone)) == 1:
         yield "All samples have one zone and no position, so there is nothing to learn from them."
     if survey.frequency is not None and (top := np.abs(survey.frequency).max()) < 1e5:
         yield f"Suspect unit: the highest frequency is {top:g} Hz. If they are in MHz or GHz, set frequency_unit."
-
-
-def _refusal(survey: Survey) -> str | None:
-    """Why training would refuse these positions, if they are all finite."""
-    try:
-        if survey.position is not None and np.isfinite(survey.position).all():
-            survey.labels()
-    except CsilocError as error:
-        return str(error)
-    return None
 
 
 def _phase_problem(channels: np.ndarray) -> str | None:

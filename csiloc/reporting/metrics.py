@@ -14,6 +14,7 @@ from csiloc.inference.model import Model, Per, positions
 from csiloc.inference.tracking.tracker import track
 from csiloc.places import means
 from csiloc.selection import units
+from csiloc.selection.labels import blank_zones
 from csiloc.survey import Survey
 
 Tracking = Literal["live", "smooth"]
@@ -53,6 +54,17 @@ def intervals(errors: np.ndarray, unit: np.ndarray, cross_validated: bool = Fals
     middle = np.array(list(summarize(errors).values()))
     ends = middle + widening * (np.percentile(figures, (2.5, 97.5), axis=0) - middle)
     return dict(zip(FIGURES, ends.clip(0).T.tolist(), strict=True))
+
+
+def accuracy_interval(right: np.ndarray, unit: np.ndarray, cross_validated: bool = False) -> list[float]:
+    """The same for a share. It is never narrower than Clopper and Pearson's for units that are all right, or all wrong.
+
+    Without a mistake among the samples, the bootstrap would draw none, and claim certainty.
+    """
+    if not (found := intervals(right.astype(float), unit, cross_validated)):
+        return []
+    (low, high), flawless = found["mean_error_m"], 0.025 ** (1 / len(np.unique(unit)))
+    return [min(low, flawless), min(max(high, 1 - flawless), 1.0)]
 
 
 def clearly_lower(losses: np.ndarray, others: np.ndarray, unit: np.ndarray, by_default: bool = False) -> bool:
@@ -173,8 +185,8 @@ class Evaluation:
         ranges = {name: [max(low - self.allowance, 0.0), high] for name, (low, high) in ranges.items()}
         if (right := self.right_zone) is not None:
             metrics["zone_accuracy"] = float(right[located].mean())
-            if found := intervals(right[located].astype(float), self.units[located], self.cross_validated):
-                ranges["zone_accuracy"] = [min(end, 1.0) for end in found["mean_error_m"]]
+            if ends := accuracy_interval(right[located], self.units[located], self.cross_validated):
+                ranges["zone_accuracy"] = ends
         return metrics | {
             "samples": len(located),
             "places": len(np.unique(self.places[located])),
@@ -189,6 +201,8 @@ def evaluate(model: Model, survey: Survey, per: Per = "sample", tracking: Tracki
     """With `per`, each burst or file counts as one sample, at the mean of its packets' positions."""
     if survey.zone is None or survey.position is not None:
         survey.labels()
+    if model.zones and (fault := blank_zones(survey)):
+        raise CsilocError(fault)
     if tracking not in (None, *get_args(Tracking)):
         raise CsilocError(f"`tracking` is {tracking!r}; it must be 'live' or 'smooth'.")
     if tracking and per != "sample":

@@ -12,9 +12,9 @@ from csiloc.estimators.base import Blocks, Context
 from csiloc.features.base import Feature
 from csiloc.features.cache import FeatureCache
 from csiloc.layout import Layout, Measurements, probe
-from csiloc.places import local, looks_geographic
+from csiloc.places import local
+from csiloc.selection.labels import check_labels
 from csiloc.selection.splits import Split, split_survey
-from csiloc.selection.units import by_environment
 from csiloc.selection.visits import newest_visit
 from csiloc.settings import SplitSettings
 from csiloc.survey import Survey
@@ -75,17 +75,13 @@ class Dataset:
 
     @classmethod
     def of(cls, survey: Survey, settings: SplitSettings) -> "Dataset":
+        check_labels(survey)
         zones_alone = survey.position is None and survey.zone is not None
         position = np.empty((len(survey), 0)) if zones_alone else survey.labels()
         environments, environment = _classes(survey.environment, len(survey), "environment", MOST_ENVIRONMENTS)
         zones, zone = _classes(survey.zone, len(survey), "zone", MOST_ZONES)
         if zones_alone and len(zones) < 2:
             raise CsilocError(f"The survey has no positions, and only the one zone '{zones[0]}': nothing to learn.")
-        if not zones_alone and any(looks_geographic(position[rows]) for rows in by_environment(survey)):
-            raise CsilocError(
-                f"The positions lie around ({position[0, 0]:.6g}, {position[0, 1]:.6g}) and hardly differ, so they "
-                "look like latitude and longitude. Positions are in metres: project them first, to UTM for example."
-            )
         split = split_survey(survey, settings)
         layout = Layout.of(survey.select(split.available))
         burst = split.place if survey.burst is None else np.unique(survey.burst, return_inverse=True)[1]

@@ -6,7 +6,7 @@ import pytest
 
 from csiloc.errors import CsilocError
 from csiloc.io import read
-from csiloc.layout import Layout
+from csiloc.layout import NULL_SUBCARRIERS, Layout
 from csiloc.reporting.inspection import inspect, problems
 from csiloc.reporting.survey_plot import plot_survey
 from csiloc.simulation import Simulation, simulate
@@ -86,3 +86,16 @@ def test_many_files_take_a_few_lines(tmp_path):
         (tmp_path / f"{number}_0.csv").write_text(f"amp_0,amp_1\n{number},1\n" + "\n" * number + "5")
     text = inspect(read(tmp_path, pattern="{x}_{y}")).to_text()
     assert len(text.splitlines()) < 20 and "59 more files have such a note" in text
+
+
+def test_degrees_are_named_as_training_would():
+    position = [48.1374, 11.5755] + np.random.default_rng(0).random((9, 2)) * 4e-4
+    [problem] = problems(Survey(smooth(9, 3, 64), position))
+    assert "latitude and longitude" in problem
+
+
+def test_subcarriers_that_the_standard_leaves_empty_are_no_problem():
+    csi = smooth(9, 3, 64)
+    csi[..., [0, 1, 20, 32]] = 0
+    [problem] = problems(Survey(csi, constants={NULL_SUBCARRIERS: np.array([0, 1, 32])}))
+    assert problem.startswith("1 subcarriers") and ": 20 " in problem

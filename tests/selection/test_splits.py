@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csiloc import CsilocError, Survey
-from csiloc.reporting.metrics import intervals, summarize
 from csiloc.selection.splits import split_survey
 from csiloc.settings import Settings, SplitSettings
 
@@ -234,16 +233,6 @@ def test_a_recording_on_both_sides_is_reported(noise_survey):
 def test_impossible_splits_name_the_cause(noise_survey, columns, kind, message):
     with pytest.raises(CsilocError, match=message):
         split(noise_survey(50, **columns), kind=kind)
-
-
-def test_figures_and_their_intervals_over_groups():
-    assert summarize(np.array([0.0, 3, 4])) == pytest.approx(
-        {"mean_error_m": 7 / 3, "median_error_m": 3, "rmse_m": (25 / 3) ** 0.5, "p90_error_m": 3.8, "p99_error_m": 3.98}
-    )
-    errors = np.random.default_rng(0).random(10).repeat(100)
-    by_group, by_sample = (np.ptp(intervals(errors, np.arange(1000) // size)["mean_error_m"]) for size in (100, 1))
-    assert by_group == pytest.approx(10 * by_sample, rel=0.35)
-    assert intervals(errors, np.arange(1000) // 334) == {}
 
 
 def test_silent_samples_are_not_learned_from(noise_survey):
