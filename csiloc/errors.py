@@ -18,6 +18,11 @@ def listing(items: Any, limit: int = 8) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
+def counted(count: int, noun: str) -> str:
+    """'1 packet', or '1,200 packets'."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

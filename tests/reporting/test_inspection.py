@@ -99,3 +99,9 @@ def test_subcarriers_that_the_standard_leaves_empty_are_no_problem():
     csi[..., [0, 1, 20, 32]] = 0
     [problem] = problems(Survey(csi, constants={NULL_SUBCARRIERS: np.array([0, 1, 32])}))
     assert problem.startswith("1 subcarriers") and ": 20 " in problem
+
+
+def test_a_loss_that_every_file_has_is_not_given_as_the_total(tmp_path):
+    for number in range(3):
+        (tmp_path / f"{number}_0.csv").write_text(f"amp_0,amp_1\n{number},1\n5")
+    assert "In each of 3 files: Left out 1 " in inspect(read(tmp_path, pattern="{x}_{y}")).to_text()

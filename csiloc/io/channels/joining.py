@@ -1,5 +1,6 @@
 """Several surveys, one after another, as one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from csiloc.io.channels.rows import joined
 from csiloc.survey import ROW_FIELDS, Survey
 
 OPENING_WORDS, MOST_ALIKE = 3, 3
+COUNTS_SAMPLES = re.compile(r"^\d|left out|joined into", re.IGNORECASE)
+"""A note whose number would be taken for the whole survey's."""
 
 
 def concatenate(parts: Mapping[str, Survey]) -> Survey:
@@ -89,16 +92,23 @@ def merged_notes(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
     kinds: dict[tuple[str, ...], dict[str, list[str]]] = {}
     for name, lines in notes.items():
         for line in lines:
-            opening = tuple(word for word in line.split() if word.isalpha())[:OPENING_WORDS]
+            words = re.sub(r"^(In each of \S+ files: )+", "", line).split()
+            opening = tuple(word for word in words if word.isalpha())[:OPENING_WORDS]
             kinds.setdefault(opening, {}).setdefault(line, []).append(name)
     merged = []
     for files in kinds.values():
-        alike = [line if len(names) == len(notes) else f"{listing(names, 3)}: {line}" for line, names in files.items()]
+        alike = [_scoped(line, names, len(notes)) for line, names in files.items()]
         if len(alike) > MOST_ALIKE:
             others = dict.fromkeys(name for names in list(files.values())[1:] for name in names)
             alike = [f"{alike[0]} {len(others):,} more files have such a note: {listing(list(others), 3)}."]
         merged += alike
     return merged
+
+
+def _scoped(note: str, names: list[str], files: int) -> str:
+    if len(names) < files:
+        return f"{listing(names, 3)}: {note}"
+    return f"In each of {files:,} files: {note}" if files > 1 and COUNTS_SAMPLES.search(note) else note
 
 
 def same_grid(first: np.ndarray | None, second: np.ndarray | None) -> bool:

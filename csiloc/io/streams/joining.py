@@ -11,6 +11,7 @@ from csiloc.errors import listing
 from csiloc.io.channels.joining import concatenate
 from csiloc.io.channels.synchronizing import ABSENT, check_joinable, combine, match_times
 from csiloc.io.streams.decoding import Decoder, StreamSettings
+from csiloc.io.text.units import UNIX_TIMES
 from csiloc.survey import Survey
 
 SILENCE_SECONDS = 1.0
@@ -18,7 +19,6 @@ SILENCE_SECONDS = 1.0
 MAX_WAITING = 4096
 SETTLED_WINDOWS = 2
 """A packet's partner lies within one window, and that one's nearest packet within another."""
-UNIX_TIME_FROM = 1e9
 CLOCK_DRIFT = 2e-4
 """Well above a crystal's, in seconds a second."""
 CLOCK_JUMP_SECONDS = 1.0
@@ -62,7 +62,7 @@ class _Array:
 
     def add(self, survey: Survey) -> None:
         times = np.asarray(survey.time)
-        if self.decoder.source.is_real_time and times[-1] < UNIX_TIME_FROM:
+        if self.decoder.source.is_real_time and times[-1] < UNIX_TIMES[0]:
             times = self._clock(times, self.decoder.last_arrival)
         senders = np.full(len(survey), "") if survey.group is None else survey.group
         self.sender = self.sender or str(senders[0])

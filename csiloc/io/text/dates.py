@@ -36,6 +36,11 @@ def moments(cells: Sequence[str], lines: Sequence[int], path: Path, order: str |
     return np.array([seconds[cell] for cell in cells])
 
 
+def unix_time(moment: datetime) -> float:
+    """A time without a zone is taken as UTC, so that a file reads alike on every machine."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def _order(spellings: dict[str, int], path: Path) -> str:
     """The one order of day, month and year that all the dates allow."""
     dates = {found[0]: (found, line) for cell, line in spellings.items() if (found := NUMERIC_DATE.search(cell))}
@@ -72,7 +77,7 @@ def _since_1970(cell: str, order: str) -> float:
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = _in_words(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return unix_time(moment)
 
 
 def _in_words(text: str) -> datetime:

@@ -112,7 +112,7 @@ def test_a_growing_file_with_a_half_written_line_and_a_fresh_start(tmp_path, lin
         surveys += live.until(has_time(4))
     np.testing.assert_array_equal(joined(surveys, "csi")[:, 0, 0], values[[0, 1, 2, 4]])
     assert set(joined(surveys, "group")) == {"1a:00:00:00:00:00"} and (joined(surveys, "rssi") == -55).all()
-    assert "replaced" in str(live.reports) and "1 cut off" in str(live.reports)
+    assert "replaced" in str(live.reports) and "1 line, cut off" in str(live.reports)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -103,7 +103,7 @@ def claims(path: Path) -> bool:
 
 
 class Parser(PacketParser):
-    unit = "lines"
+    unit = "line"
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)

@@ -7,11 +7,12 @@ coarse with uptime. A script on the host may add Unix time, which is the clock t
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from math import floor, log10
 from typing import NamedTuple
 
 from csiloc.io.formats.wifi.packets import MicrosecondClock
+from csiloc.io.text.dates import unix_time
 
 UNIX_TIME = re.compile(rb"(?<![\d.])([1-3]\d{9})(\d{9}|\d{6}|\d{3}|)(?:\.(\d+))?(?![\d.])")
 """Seconds since 1970, or milli-, micro- or nanoseconds."""
@@ -112,4 +113,4 @@ def _host_time(text: bytes) -> float | None:
         moment = datetime.fromisoformat(found[0].decode()) if (found := DATE.search(text)) else None
     except ValueError:
         return None
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None if moment is None else unix_time(moment)

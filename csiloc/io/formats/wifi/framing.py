@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from csiloc.errors import listing
+from csiloc.errors import counted, listing
 
 CUT_OFF, DAMAGED = "cut off", "damaged"
 MAX_LINE_BYTES = 2**20
@@ -26,7 +26,7 @@ class Losses:
         """A sentence for each reason. Counting then starts again."""
         reasons, self._reasons = self._reasons, {}
         return [
-            f"Left out {count} {reason}: {self.unit} {listing(first)}"
+            f"Left out {counted(count, self.unit)}, {reason}: no. {listing(first)}"
             + (f" and {count - len(first)} more." if count > len(first) else ".")
             for reason, (count, first) in reasons.items()
         ]

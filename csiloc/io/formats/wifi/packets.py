@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from csiloc.errors import counted
 from csiloc.io.formats.wifi.framing import DAMAGED, Framing, Losses, Records
 from csiloc.io.formats.wifi.ofdm import SPACING
 from csiloc.io.options import ReadOptions
@@ -42,8 +43,9 @@ class Kind:
 
     def __str__(self) -> str:
         where = f" at {self.center / 1e6:g} MHz" if self.center else ""
-        antennas = f"receive antennas {'+'.join(map(str, self.receivers))} x {self.streams} streams"
-        parts = (self.label, antennas, f"{len(self.tones)} subcarriers", f"{self.width} MHz wide{where}")
+        antennas = f"{counted(len(self.receivers), 'receive antenna')} (no. {'+'.join(map(str, self.receivers))})"
+        streams = counted(self.streams, "stream")
+        parts = (self.label, antennas, streams, f"{len(self.tones)} subcarriers", f"{self.width} MHz wide{where}")
         return ", ".join(filter(None, parts))
 
     @property
@@ -88,7 +90,7 @@ class PacketParser(ABC):
     A subclass checks each record as it is fed and passes it to `add`. `decode` later turns many at once into channels.
     """
 
-    unit = "packets"
+    unit = "packet"
     undecodable = DAMAGED
     """Why a packet is left out for which `decode` gives NaN."""
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from math import isfinite, nan
 from pathlib import Path
@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from csiloc.errors import CsilocError
+from csiloc.errors import CsilocError, listing
 from csiloc.io.channels.levels import WEAKEST
 from csiloc.io.files.limits import MAX_TEXT_BYTES, check_levels, check_size
 from csiloc.io.files.source import head
 from csiloc.io.formats.wifi.framing import CUT_OFF, Lines, Losses
 from csiloc.io.options import METRES, ReadOptions
+from csiloc.io.text.dates import unix_time
 from csiloc.io.text.delimited import open_text
 from csiloc.io.text.names import access_point, plain_name
+from csiloc.io.text.units import UNIX_TIMES, from_unix_ticks
 from csiloc.survey import Survey
 
 SCAN = re.compile(rb'\{[^\n]*?"rssi"\s*:\s*\{')
@@ -27,6 +29,8 @@ DECODER = json.JSONDecoder()
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".txt", ".log", "")
 NAMES = {"group": ("group", "device"), "zone": ("zone",), "environment": ("environment",)}
 """The survey's fields, and the keys that can give each."""
+KEYS = {"rssi", "time", "x", "y", "z", *(key for keys in NAMES.values() for key in keys)}
+MOST_UNREAD_KEYS = 100
 
 
 def recognizes(start: bytes) -> bool:
@@ -48,6 +52,8 @@ def read(path: Path, options: ReadOptions) -> Survey:
     survey, notes = parser.take(), parser.losses.take()
     if survey is None:
         raise CsilocError(f"{path} has no scan with a reading. {' '.join(notes)}".strip())
+    if parser.unread_keys:
+        notes.append(f"Keys that were not read: {listing(sorted(map(_name, parser.unread_keys)))}.")
     return replace(survey, notes=tuple(notes))
 
 
@@ -57,7 +63,8 @@ class ScanParser:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self._metres = name, METRES[options.position_unit or "m"]
         self._unheard = options.unheard
-        self.losses = Losses("lines")
+        self.losses = Losses("line")
+        self.unread_keys: set[str] = set()
         self.arrival = nan
         self._lines = Lines(self.losses)
         self._scans: list[dict[str, Any]] = []
@@ -70,7 +77,7 @@ class ScanParser:
                     values, end = DECODER.raw_decode(text, start)
                     self._add(number, values)
             except (ValueError, RecursionError):
-                self.losses.add("that are not JSON" if text.rstrip().endswith("}") else CUT_OFF, [number])
+                self.losses.add("not in JSON" if text.rstrip().endswith("}") else CUT_OFF, [number])
 
     def feed_datagram(self, data: bytes) -> None:
         self.feed(data, True)
@@ -113,7 +120,11 @@ class ScanParser:
         if not isinstance(values.get("rssi"), dict):
             raise CsilocError("without an object `rssi`")
         levels = {access_point(_name(name)): _number(level, "rssi") for name, level in values["rssi"].items()}
-        time = seconds(values.get("time"))
+        if (time := seconds(values.get("time"))) > UNIX_TIMES[1]:
+            # Android and JavaScript count milliseconds.
+            time = float(from_unix_ticks(np.array([time]))[0])
+        if len(self.unread_keys) < MOST_UNREAD_KEYS:
+            self.unread_keys |= values.keys() - KEYS
         return {
             # Tools write 0, 100 or null for an access point that they did not hear.
             "rssi": {name: level for name, level in levels.items() if WEAKEST <= level < 0 and level != self._unheard},
@@ -144,4 +155,4 @@ def seconds(value: Any) -> float:
         moment = datetime.fromisoformat(value)
     except ValueError:
         raise CsilocError("in which `time` is neither seconds nor like 2024-03-01T14:30:05Z") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return unix_time(moment)

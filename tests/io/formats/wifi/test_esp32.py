@@ -45,7 +45,7 @@ def test_a_short_row_and_another_transmitter(tmp_path, make):
         read(path)
     survey = read(path, transmitter="aa:bb:cc:00:00:01")
     np.testing.assert_array_equal(survey.csi[:, 0, 0], values[[0, 3]])
-    assert survey.frequency[32] == 2437e6 and "127 values: lines 2." in str(survey.notes)
+    assert survey.frequency[32] == 2437e6 and "127 values: no. 2." in str(survey.notes)
     assert survey.rssi.tolist() == [[-70], [-70]]
 
 
@@ -53,7 +53,7 @@ def test_one_garbled_address_is_no_second_transmitter(log, make):
     lines = [make.espcsi(packet, i) for i, packet in enumerate(make.noise(30, 64))]
     lines[4] = lines[4].replace("1a:", "1b:")
     survey = log(lines)
-    assert len(survey) == 29 and "1 from other transmitters: lines 5." in str(survey.notes)
+    assert len(survey) == 29 and "1 line, from other transmitters: no. 5." in str(survey.notes)
 
 
 @pytest.mark.parametrize("firmware", ["esp32", "espcsi"])
@@ -84,7 +84,7 @@ def test_esp_csi_among_boot_messages_with_a_counter_that_wraps(log, make):
     survey = log([boot, lines[0], lines[1][:90], lines[1], boot, lines[2]])
     np.testing.assert_array_equal(survey.csi[:, 0, 0], values)
     np.testing.assert_allclose(survey.time, times)
-    assert [note for note in survey.notes if "Left out" in note] == ["Left out 1 cut off: lines 4."]
+    assert [note for note in survey.notes if "Left out" in note] == ["Left out 1 line, cut off: no. 4."]
 
 
 def test_a_header_names_the_columns_of_a_changed_firmware(log, make):
@@ -188,4 +188,4 @@ def test_columns_that_a_table_program_moved_dropped_or_made_floats(tmp_path, mak
 
 def test_a_line_that_lost_its_start_is_counted(log, make):
     line = make.espcsi(make.noise(64), 0)
-    assert "2 cut off: lines 1, 2." in str(log([line[5:], line[200:], line]).notes)
+    assert "2 lines, cut off: no. 1, 2." in str(log([line[5:], line[200:], line]).notes)

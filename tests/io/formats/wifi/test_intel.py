@@ -28,8 +28,8 @@ def test_good_packets_are_kept_and_the_others_named(tmp_path, make):
     np.testing.assert_allclose(unit(survey.csi), unit(values[[0, 2, 4, 5]]), atol=1e-6)
     np.testing.assert_allclose(survey.time - survey.time[0], [0, 0.002, 0.004, 0.005], atol=1e-9)
     np.testing.assert_array_equal(survey.frequency, 5e9 + 312.5e3 * csiread.utils.scidx(20, 2))
-    assert "2 cut off: packets 4, 7." in str(survey.notes)
-    assert "1 streams, 30 subcarriers, 20 MHz wide at 5000 MHz: packets 2." in str(survey.notes)
+    assert "2 packets, cut off: no. 4, 7." in str(survey.notes)
+    assert "1 stream, 30 subcarriers, 20 MHz wide at 5000 MHz: no. 2." in str(survey.notes)
 
 
 @pytest.mark.parametrize(("streams", "order"), [(1, 0b100100), (2, 0b010010), (3, 0b001001)])

@@ -67,7 +67,7 @@ def test_feitcsi(tmp_path, make, mode, width, tones, edge, pilots):
     np.testing.assert_allclose(np.diff(survey.time), 0.001)
     np.testing.assert_allclose(survey.rssi, -47, atol=0.02)
     assert survey.frequency[-1] == 5.5e9 + edge * 1e6 and len(survey.constants[NULL_SUBCARRIERS]) == pilots
-    assert "1 cut off: packets 4" in str(survey.notes)
+    assert "1 packet, cut off: no. 4" in str(survey.notes)
 
 
 def test_the_padding_within_160_mhz_is_dropped(tmp_path, make):

@@ -73,7 +73,7 @@ def test_narrow_frames_keep_neither_noise_bins_nor_the_company_of_wide_ones(tmp_
     survey = read(path)
     assert survey.time.tolist() == [1000, 1001, 1002] and "narrower frames of 20 MHz" in str(survey.notes)
     assert used(survey) == set(range(6, 59)) - {32, 11, 25, 39, 53}
-    assert "Left out 1 with legacy frames" in str(survey.notes)
+    assert "Left out 1 packet, with legacy frames" in str(survey.notes)
     survey = read(path, bandwidth=40)
     assert survey.time.tolist() == [1003, 1004] and (min(used(survey)), max(used(survey))) == (-122, -6)
     assert read(path, like=read(path, bandwidth=80)).time.tolist() == [1005]

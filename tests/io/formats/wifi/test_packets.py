@@ -48,7 +48,7 @@ def test_a_cut_record_costs_only_itself(capture, seed):
     records[cut] = records[cut][: rng.integers(40, len(records[cut]) - 40)]
     data = start + b"".join(records)
     rows, losses = parsed(parser, data, rng.integers(0, len(data), 20))
-    assert rows == whole[:cut] + whole[cut + 1 :] and losses[0].startswith("Left out 1 cut off")
+    assert rows == whole[:cut] + whole[cut + 1 :] and losses[0].startswith("Left out 1 ") and "cut off" in losses[0]
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -1,4 +1,7 @@
+import json
+
 import numpy as np
+import pytest
 
 from csiloc.io import read
 
@@ -19,5 +22,13 @@ def test_scans_with_labels_and_damage(tmp_path):
     np.testing.assert_array_equal(survey.rssi, [[np.nan, -60], [-70, np.nan]])
     assert survey.position.tolist() == [[1, 2], [0, 0.5]] and survey.time.tolist() == [1.5, 3]
     assert survey.group.tolist() == ["phone", "tag"] and survey.zone.tolist() == ["1", "2"]
-    for note in ("cut off: lines 3", "`rssi` is not a number: lines 5", "not JSON: lines 6"):
+    for note in ("cut off: no. 3", "`rssi` is not a number: no. 5", "not in JSON: no. 6"):
         assert note in str(survey.notes)
+
+
+@pytest.mark.parametrize("ticks", [1, 10**3, 10**6, 10**9])
+def test_unix_time_is_read_in_any_unit_and_other_keys_are_named(tmp_path, ticks):
+    scans = [{"time": (1_700_000_000 + step) * ticks, "floor": 2, "rssi": {"a": -60}} for step in (0, 2)]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, scans)))
+    survey = read(tmp_path)
+    assert survey.time.tolist() == [1_700_000_000, 1_700_000_002] and "Keys that were not read: floor." in survey.notes
