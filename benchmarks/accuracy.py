@@ -13,6 +13,7 @@ import numpy as np
 import peers
 import scan_peers
 from common import bench_data, header, row
+from surveys import is_present
 
 import csiloc
 from csiloc import Localizer, Survey
@@ -25,17 +26,21 @@ Surveys = tuple[Survey, dict[str, Survey]]
 """A training set, and its test sets by what the table calls them."""
 
 
-def files(stem: str, tests: tuple[str, ...] = ("test",)) -> Surveys:
+def files(stem: str, tests: tuple[str, ...] = ("test",)) -> Surveys | None:
+    if not is_present(f"{stem}_train.npz"):
+        return None
     train, *others = (csiloc.read(bench_data() / f"{stem}_{side}.npz") for side in ("train", *tests))
     return train, {name.removesuffix("test"): survey for name, survey in zip(tests, others, strict=True)}
 
 
-def table(split: str) -> Surveys:
+def table(split: str) -> Surveys | None:
+    if not is_present("table"):
+        return None
     survey, indices = csiloc.read(bench_data() / "table"), np.load(bench_data() / "table_splits.npz")
     return survey.select(indices[f"{split}_train"]), {"": survey.select(indices[f"{split}_test"])}
 
 
-GROUPS: dict[str, dict[str, Callable[[], Surveys]]] = {
+GROUPS: dict[str, dict[str, Callable[[], Surveys | None]]] = {
     "Signal strength (measured)": {
         name: partial(files, f"scans/{name}")
         for name in ("dsi2", "lib1", "tut3", "tut5", "tut6", "uji1", "wifine", "ble")
@@ -119,7 +124,8 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, metavar="DIR", help="keep the peers' errors here, for the next run")
     arguments, checks = parser.parse_args(), []
     for title, surveys in GROUPS.items():
-        if not (chosen := [name for name in surveys if name.startswith(tuple(arguments.only))]):
+        named = (name for name in surveys if name.startswith(tuple(arguments.only)))
+        if not (chosen := {name: found for name in named if (found := surveys[name]())}):
             continue
         header(
             title,
@@ -133,8 +139,7 @@ def main() -> None:
             "CPU time of the fit",
         )
         ratios, coverages = [], []
-        for name in chosen:
-            train, tests = surveys[name]()
+        for name, (train, tests) in chosen.items():
             started = time.process_time()
             model, seconds = Localizer().fit(train), time.process_time() - started
             for suffix, test in tests.items():

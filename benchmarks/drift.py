@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import bench_data, header, row
+from surveys import is_present
 
 import csiloc
 from csiloc import Localizer, Survey
@@ -13,13 +14,18 @@ from csiloc.reporting.check import Check
 
 WSR = ("los_a", "nlos_a", "los_b", "all")
 SCANS = ("ble", "dsi2", "lib1", "tut3", "tut5", "tut6", "uji1", "wifine")
+TRAINING_SETS = {
+    **{name: f"wsr/{name}_train" for name in WSR},
+    "days": "everyday/days_train",
+    **{name: f"scans/{name}_train" for name in SCANS},
+}
 SPOTS, PACKETS = 10, 20
 
 
-def fitted(name: str, file: str, arguments: argparse.Namespace) -> Localizer:
+def fitted(name: str, arguments: argparse.Namespace) -> Localizer:
     folder = arguments.models / f"{name}-{arguments.effort if arguments.recipe == 'auto' else arguments.recipe}"
     if not folder.exists():
-        Localizer(arguments.recipe, arguments.effort).fit(read(file)).save(folder)
+        Localizer(arguments.recipe, arguments.effort).fit(read(TRAINING_SETS[name])).save(folder)
     return csiloc.load(folder)
 
 
@@ -112,15 +118,16 @@ def scans(name: str, model: Localizer) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("surveys", nargs="*", metavar="SURVEY", help=f"Of {', '.join((*WSR, 'days', *SCANS))}.")
+    parser.add_argument("surveys", nargs="*", metavar="SURVEY", help=f"Of {', '.join(TRAINING_SETS)}.")
     parser.add_argument(
         "--models", type=Path, default=Path("build/drift"), help="Models are fitted once, and kept here."
     )
     parser.add_argument("--recipe", default="auto")
     parser.add_argument("--effort", default="medium")
     arguments = parser.parse_args()
-    chosen = arguments.surveys or (*WSR, "days", *SCANS)
-    if models := {name: fitted(name, f"wsr/{name}_train", arguments) for name in WSR if name in chosen}:
+    wanted = arguments.surveys or TRAINING_SETS
+    chosen = [name for name, file in TRAINING_SETS.items() if name in wanted and is_present(f"{file}.npz")]
+    if models := {name: fitted(name, arguments) for name in WSR if name in chosen}:
         header("Test set", "Alarm", "Alarms on one drive", f"Alarms on {PACKETS} packets")
         for name, model in models.items():
             unchanged(name, model)
@@ -129,13 +136,13 @@ def main() -> None:
         for name in (name for name in models if name != "all"):
             swapped(name, models[name])
     if "days" in chosen:
-        days(fitted("days", "everyday/days_train", arguments))
+        days(fitted("days", arguments))
     if names := [name for name in SCANS if name in chosen]:
         header(
             "Survey", "Named as it is", "Silent", "At +12 dB", "Shuffled", "Error before (cm)", "Shuffled", "Without it"
         )
         for name in names:
-            scans(name, fitted(name, f"scans/{name}_train", arguments))
+            scans(name, fitted(name, arguments))
 
 
 if __name__ == "__main__":

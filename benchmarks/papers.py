@@ -19,7 +19,9 @@ def scored(recipe: str, train: Survey, test: Survey) -> dict:
 
 
 def knn() -> None:
-    train, tests = files("wsr/los_a")
+    if not (found := files("wsr/los_a")):
+        return
+    train, tests = found
     test, slopes = tests[""], plain.Slopes(train.shape[-1])
     theirs = mean_error(plain.nearest(by_block(slopes, train), train.position).predict(by_block(slopes, test)), test)
     row(
@@ -31,11 +33,14 @@ def knn() -> None:
 
 
 def cascade() -> None:
-    train, tests = files("wsr/all")
-    accuracy = scored("cascade", train, tests[""])["environment_accuracy"]
-    row("`wsr`, all three recordings (measured), environment classified", "`cascade`", f"{accuracy:.1%}", "")
+    if found := files("wsr/all"):
+        train, tests = found
+        accuracy = scored("cascade", train, tests[""])["environment_accuracy"]
+        row("`wsr`, all three recordings (measured), environment classified", "`cascade`", f"{accuracy:.1%}", "")
 
-    train, tests = files("rooms_unseen")
+    if not (found := files("rooms_unseen")):
+        return
+    train, tests = found
     test, squares = tests[""], []
     for name in train.environments:
         # The plain 1-NN is told the room, and keeps whichever feature does best on its test data.
@@ -49,10 +54,13 @@ def cascade() -> None:
 
 
 def ensemble() -> None:
-    for title, (train, tests) in (
+    for title, found in (
         ("`wsr` los_a (measured)", files("wsr/los_a")),
         ("`table` random (simulated)", table("random")),
     ):
+        if not found:
+            continue
+        train, tests = found
         test, slopes, rng = tests[""], plain.Slopes(train.shape[-1]), np.random.default_rng(0)
         augmented = np.concatenate([slopes.augmented(train.channels(rows), rng) for rows in train.blocks()])
         known, asked = by_block(slopes, train), by_block(slopes, test)

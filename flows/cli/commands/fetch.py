@@ -2,10 +2,11 @@ import os
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from csiloc.errors import CsilocError
-from csiloc.io.fetch import fetch
-from csiloc.io.public import PUBLIC_SURVEYS
+from csiloc.io.public.catalogue import PUBLIC_SURVEYS, ZippedSurvey
+from csiloc.io.public.fetch import fetch
 from csiloc.registry.project import Project
 
 
@@ -13,19 +14,26 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "name", metavar="NAME", choices=list(PUBLIC_SURVEYS), help=f"One of {', '.join(PUBLIC_SURVEYS)}."
     )
-    parser.add_argument("--url", help="A mirror to download from. Its file must have the same checksum.")
+    parser.add_argument(
+        "--url",
+        help="A mirror to download from, whose files must have the same checksum. For ujiindoorloc and polyu-csi it "
+        "is a git repository, or the folder of a clone.",
+    )
 
 
 def run(arguments: Namespace) -> None:
     project, name = Project.find(), arguments.name
     survey, raw = PUBLIC_SURVEYS[name], f"data/raw/{name}"
-    folder = os.path.relpath(fetch(name, project.root / raw, arguments.url))
-    print(f"{survey.title} ({survey.credit}) is in {folder}.")
-    if survey.train:
-        print(f"To train, and then to test on later days, run:\n  csiloc train {folder}/{survey.train} --name {name}")
-        print(f"  csiloc evaluate models:/{name}@champion {folder}/{survey.test}")
-    else:
+    folder = Path(os.path.relpath(fetch(name, project.root / raw, arguments.url)))
+    print(f"{survey.title}\nBy {survey.credit}\nIt is in {folder}.")
+    if isinstance(survey, ZippedSurvey):
         print(f"For its paper's protocol, run:\n  csiloc train {folder} --preset {name}")
+    else:
+        train = folder / "train.npz"
+        print(f"To train a model and see its error, run:\n  csiloc train {train} --name {name}")
+        print("Then, to test it on later days:")
+        for test in sorted(set(folder.glob("*.npz")) - {train}):
+            print(f"  csiloc evaluate models:/{name}@champion {test}")
     if not project.has_pipeline:
         print("DVC does not track it, since this folder is no project. `csiloc init .` makes it one.")
         return
@@ -36,5 +44,5 @@ def run(arguments: Namespace) -> None:
 
 def survey_entry(name: str) -> str:
     """DVC takes a dot in a key for a level of nesting, so the survey's name has none."""
-    train = PUBLIC_SURVEYS[name].train
-    return f"{name.replace('.', '')}: {{data: data/raw/{name}{f'/{train}' if train else f', preset: {name}'}}}"
+    rest = f", preset: {name}" if isinstance(PUBLIC_SURVEYS[name], ZippedSurvey) else "/train.npz"
+    return f"{name.replace('.', '')}: {{data: data/raw/{name}{rest}}}"

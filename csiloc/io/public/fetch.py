@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 
 from csiloc.errors import CsilocError
 from csiloc.files import replacing
+from csiloc.io import write
 from csiloc.io.files.archive import unpack
 from csiloc.io.files.limits import MAX_ARCHIVE_BYTES, check_room, check_size
-from csiloc.io.public import PUBLIC_SURVEYS, PublicSurvey
+from csiloc.io.public.catalogue import PUBLIC_SURVEYS, ZippedSurvey
+from csiloc.io.public.repository import RepositorySurvey
 
-RECEIPT = "fetched.json"
+RECEIPT, ORIGINAL = "fetched.json", "original"
 TIMEOUT_SECONDS = 60
 CHUNK_BYTES = 2**20
 
@@ -22,7 +24,8 @@ CHUNK_BYTES = 2**20
 def fetch(name: str, folder: Path | str, url: str | None = None) -> Path:
     """Download a data set and unpack it as `folder`, which appears whole or not at all. Returns `folder`.
 
-    `url` names a mirror, whose file must have the same checksum. A folder that was fetched before is left as it is.
+    One from a repository becomes `train.npz` and a file for each test set, beside the publisher's files in `original`.
+    `url` names a mirror, whose files must have the same checksum. A folder that was fetched before is left as it is.
     """
     if name not in PUBLIC_SURVEYS:
         raise CsilocError(f"Unknown data set '{name}'. The known ones are: {', '.join(PUBLIC_SURVEYS)}.")
@@ -31,24 +34,31 @@ def fetch(name: str, folder: Path | str, url: str | None = None) -> Path:
         if (earlier := json.loads((folder / RECEIPT).read_bytes()).get("name")) != name:
             raise CsilocError(f"{folder} already holds the data set '{earlier}'. Choose another folder.")
         return folder
-    url = url or survey.url
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise CsilocError(f"{url} is not an http or https address.")
     with replacing(folder, RECEIPT) as draft:
-        archive = draft.with_name(f"{draft.name}.zip")
-        _download(url, archive, survey)
-        try:
-            unpack(archive, draft)
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise CsilocError(f"{url} did not give a whole zip file: {error}.") from None
-        if survey.prepare:
-            survey.prepare(draft)
         receipt = {"name": name, "title": survey.title, "credit": survey.credit, "checksum": survey.checksum}
+        if isinstance(survey, RepositorySurvey):
+            survey.download(draft / ORIGINAL, url)
+            for part, samples in survey.build(draft / ORIGINAL).items():
+                write(samples, draft / f"{part}.npz")
+            receipt |= {"repository": survey.url, "commit": survey.commit}
+        else:
+            _unzip(url or survey.url, draft, survey)
         (draft / RECEIPT).write_text(json.dumps(receipt, indent=1) + "\n")
     return folder
 
 
-def _download(url: str, target: Path, survey: PublicSurvey) -> None:
+def _unzip(url: str, folder: Path, survey: ZippedSurvey) -> None:
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise CsilocError(f"{url} is not an http or https address.")
+    archive = folder.with_name(f"{folder.name}.zip")
+    _download(url, archive, survey)
+    try:
+        unpack(archive, folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise CsilocError(f"{url} did not give a whole zip file: {error}.") from None
+
+
+def _download(url: str, target: Path, survey: ZippedSurvey) -> None:
     import pooch
 
     def check_length(response: Any, **_: Any) -> None:
