@@ -17,6 +17,8 @@ from tempfile import mkdtemp
 from csiloc.errors import CsilocError, listing
 
 MANIFEST = ".csiloc-files.json"
+SIMULATION_MARKER = "simulated.json"
+"""Lies beside simulated files, and holds the simulator's settings."""
 LITTER = {".DS_Store", "Thumbs.db"}
 """What file browsers leave in any folder that they show."""
 END_BYTES = 2**16
@@ -52,7 +54,7 @@ _KNOWN = {
 }
 """The folders that need no manifest. For each marker file: what it holds, and the paths that are written with it."""
 _UNLISTED = _KNOWN | {
-    "simulated.json": (
+    SIMULATION_MARKER: (
         rb'"preset"',
         r"simulated\.json|survey\.npz|(h_Estimated|r_Position|SNR)_CTW_Train\.h5|[^/]+/Loc_\d+/Lab_139_\d+Ch1\.csv",
     ),

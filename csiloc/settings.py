@@ -31,6 +31,11 @@ class Region(Options):
         return self
 
 
+def split_named(text: str) -> dict[str, str]:
+    """`--split` takes a kind or a file."""
+    return {"kind": "file", "file": text} if "." in text else {"kind": text}
+
+
 class SplitSettings(Options):
     kind: SplitKind = "auto"
     test: float = Field(0.1, gt=0, le=0.5, description="Share of the units that are only ever scored.")
@@ -44,10 +49,7 @@ class SplitSettings(Options):
     @model_validator(mode="before")
     @classmethod
     def _shorthand(cls, value: Any) -> Any:
-        """`--split` takes a kind or a file."""
-        if isinstance(value, str):
-            return {"kind": "file", "file": value} if "." in value else {"kind": value}
-        return value
+        return split_named(value) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

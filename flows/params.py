@@ -10,15 +10,13 @@ from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from csiloc.errors import CsilocError, listing
-from csiloc.io.options import ReadOptions
+from csiloc.io.options import TABLES, ReadOptions
 from csiloc.options import Options
-from csiloc.settings import Settings
+from csiloc.settings import Settings, split_named
 from csiloc.simulation.settings import Simulation
 from csiloc.studies import STUDIES
 
 PARAMS = Path("params.yaml")
-TABLES = ("labels", "track", "places")
-"""The reading options that name a file."""
 DATA, READ, SPLIT = "data", "csiloc.read", "csiloc.split"
 """The tags of a run that say where its survey is, how it was read and how it was split."""
 
@@ -174,7 +172,7 @@ def _with_preset(layer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         raise CsilocError(f"There is no preset '{preset}'. There are: {listing(PRESETS)}.")
     if isinstance(split := own.get("split"), str):
         # The shorthand names the kind alone, and keeps the shares that an earlier layer gave.
-        own["split"] = {"kind": "file", "file": split} if "." in split else {"kind": split}
+        own["split"] = split_named(split)
     if isinstance(own.get("split"), Mapping) and "kind" in own["split"]:
         own["split"] = {"file": None, "region": None, **own["split"]}
     return [*_with_preset(PRESETS[preset]), own] if preset else [own]

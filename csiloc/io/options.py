@@ -13,11 +13,11 @@ METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "utc": 1.0}
 HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 
+TABLES = ("labels", "track", "places")
+"""The options that name a label table."""
 FOLDER_FACTS = {
     "format",
-    "labels",
-    "track",
-    "places",
+    *TABLES,
     "exclude",
     "encoding",
     "decimal",
@@ -147,7 +147,7 @@ class ReadOptions(Options):
     def _one_or_more(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else () if value is None else value
 
-    @field_validator("labels", "track", "places", "chip", mode="before")
+    @field_validator(*TABLES, "chip", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         """YAML reads a chip such as 4358 as a number."""

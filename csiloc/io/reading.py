@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
+from csiloc.files import SIMULATION_MARKER
 from csiloc.io.channels.joining import concatenate
 from csiloc.io.channels.levels import without_fillers
 from csiloc.io.channels.rows import LazyRows, is_small
@@ -47,7 +48,8 @@ def read_survey(path: Path, options: ReadOptions, like: EarlierReading) -> Surve
 def _read_store(path: Path, options: ReadOptions) -> Survey:
     survey = open_store(path)
     stated = options.model_dump(mode="json", exclude_defaults=True)
-    if refused := [name for name, value in stated.items() if survey.reading.get(name) != value != "none"]:
+    # Asking for no label table asks nothing of a store.
+    if refused := [name for name, value in stated.items() if value not in (survey.reading.get(name), "none")]:
         raise CsilocError(
             f"{path} is a store, which holds a survey as it was first read, so it takes no {listing(refused)}. "
             "Leave that out, or read the raw files."
@@ -101,7 +103,7 @@ def _read_as(
         survey = choice.release.read_release(source, options)
     else:
         survey = read_files(choice, labelling)
-        survey = replace(survey, simulated=survey.simulated or (source.path / "simulated.json").is_file())
+        survey = replace(survey, simulated=survey.simulated or (source.path / SIMULATION_MARKER).is_file())
         notes += _unread(source, files, choice.files)
     survey = without_fillers(labelling.applied(survey), options)
     is_unlabelled = survey.position is None and survey.zone is None and not (choice.release or tables or options.labels)
@@ -120,7 +122,7 @@ def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOption
 
 
 def _unread(source: Source, files: list[Path], read: list[Path]) -> list[str]:
-    known = {*read, source.folder / "simulated.json"}
+    known = {*read, source.folder / SIMULATION_MARKER}
     unread = [source.name(file) for file in files if file not in known and file.suffix not in COMPANIONS]
     return [f"Files that were not read: {listing(unread)}."] if unread else []
 

@@ -9,14 +9,13 @@ import h5py
 import numpy as np
 
 from csiloc.errors import CsilocError
-from csiloc.files import replacing
+from csiloc.files import SIMULATION_MARKER, replacing
 from csiloc.parallel import map_threads, progress
 from csiloc.simulation.presets import Grid
 from csiloc.simulation.settings import Simulation
 from csiloc.simulation.surveys import simulate_lazily
 from csiloc.survey import Survey
 
-MARKER = "simulated.json"
 BLOCKS_AT_ONCE = 4
 
 
@@ -32,9 +31,11 @@ def write_raw(settings: Simulation, folder: Path | str) -> None:
             f"The files of preset '{settings.preset}' hold one {'array' if layout == 'ctw' else 'antenna'}, "
             f"not {arrays} x {antennas} antennas. The presets 'wifi' and 'tiny' hold any shape."
         )
-    with replacing(Path(folder), MARKER) as draft:
+    with replacing(Path(folder), SIMULATION_MARKER) as draft:
         {"ctw": _write_ctw, "uci": _write_uci, "plain": _write_plain}[layout](survey, draft)
-        (draft / MARKER).write_text(settings.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+        (draft / SIMULATION_MARKER).write_text(
+            settings.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8"
+        )
 
 
 def _channels(survey: Survey) -> Iterator[tuple[slice, np.ndarray]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from csiloc.files import FileKind, check_output
+from csiloc.io.options import TABLES
 from csiloc_flows.cli.reading import read_flags
 
 if TYPE_CHECKING:
@@ -87,5 +88,5 @@ def default_name(data: str) -> str:
 def check_out(arguments: Namespace, kind: FileKind, flag: str = "out") -> None:
     """Refuse to write over the data, its labels, or anything but an earlier output of that kind."""
     if (out := getattr(arguments, flag)) is not None:
-        named = [getattr(arguments, name, None) for name in ("data", "read.labels", "read.track", "read.places")]
-        check_output(out, kind, [*named, *(Path(arguments.data, name) for name in ("labels.csv", "track.csv"))])
+        stated = [getattr(arguments, f"read.{name}", None) for name in TABLES]
+        check_output(out, kind, [arguments.data, *stated, *(Path(arguments.data, f"{name}.csv") for name in TABLES)])

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from csiloc.files import SIMULATION_MARKER
+
 IGNORED = re.compile(r"\..*|.*\.dvc|__MACOSX|~\$.*")
 
 
@@ -63,7 +65,7 @@ class Source:
     @property
     def simulated(self) -> bool:
         """Whether a simulator left its mark beside the files."""
-        return (self.folder / "simulated.json").is_file() or any(file.name == "simulated.json" for file in self.files)
+        return (self.folder / SIMULATION_MARKER).is_file() or any(file.name == SIMULATION_MARKER for file in self.files)
 
 
 def head(path: Path, size: int = 4096) -> bytes:

@@ -1,1 +1,1 @@
-"""One module per format. `csiloc.io.formats.catalogue` says what each provides."""
+"""One module per format. `csiloc.io.formats.protocols` says what each provides."""

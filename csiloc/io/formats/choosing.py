@@ -1,12 +1,13 @@
 """Which format a source is in."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from csiloc.errors import CsilocError, listing
 from csiloc.io.files.source import Source
 from csiloc.io.formats import catalogue
-from csiloc.io.formats.protocols import Claimant, ReleaseFormat
+from csiloc.io.formats.protocols import CaptureFormat, FileFormat, ReleaseFormat
 from csiloc.io.options import ReadOptions
 
 
@@ -22,21 +23,20 @@ class Choice:
 def choose_format(source: Source, files: list[Path], options: ReadOptions) -> Choice | None:
     if options.format:
         module = catalogue.load(options.format)
-        if isinstance(module, ReleaseFormat) and (not isinstance(module, Claimant) or module.claims_release(source)):
+        of_files = _of_files(options.format)
+        if isinstance(module, ReleaseFormat) and (not of_files or module.claims_release(source)):
             return Choice(options.format, [], module)
-        if not isinstance(module, Claimant):
+        if not of_files:
             raise CsilocError(f"The format '{options.format}' needs `claims` and `read`, or their `_release` forms.")
-        return Choice(options.format, [file for file in files if module.claims(file)] or files) if files else None
+        return Choice(options.format, [file for file in files if of_files.claims(file)] or files) if files else None
     for name in catalogue.names(source.path.is_dir()):
         if isinstance(module := catalogue.load(name), ReleaseFormat) and module.claims_release(source):
             return Choice(name, [], module)
     found: dict[str, list[Path]] = {}
-    claimants: dict[str, Claimant | None] = {}
+    of_files_named = cache(_of_files)
     for file in files:
         for name in catalogue.names():
-            if name not in claimants:
-                claimants[name] = module if isinstance(module := catalogue.load(name), Claimant) else None
-            if (claimant := claimants[name]) and claimant.claims(file):
+            if (module := of_files_named(name)) and module.claims(file):
                 found.setdefault(name, []).append(file)
                 break
     # A table beside many recordings is a summary of them, such as each one's mean signal strength.
@@ -48,3 +48,9 @@ def choose_format(source: Source, files: list[Path], options: ReadOptions) -> Ch
             f"{source.path} has files of several formats: {', '.join(kinds)}. Choose one with format, or set exclude."
         )
     return next((Choice(name, own) for name, own in found.items()), None)
+
+
+def _of_files(name: str) -> FileFormat | CaptureFormat | None:
+    """The format's module, if it reads files one by one."""
+    module = catalogue.load(name)
+    return module if isinstance(module, FileFormat | CaptureFormat) else None

@@ -11,24 +11,23 @@ from csiloc.survey import Survey
 
 
 @runtime_checkable
-class Claimant(Protocol):
+class FileFormat(Protocol):
     """A format in which each file stands alone."""
 
     def claims(self, path: Path) -> bool:
         """Whether the file is in this format."""
 
-
-@runtime_checkable
-class FileFormat(Claimant, Protocol):
     def read(self, path: Path, options: ReadOptions) -> Survey:
         """One file. What was decided from its data goes in the survey's `reading`, under the option's name."""
 
 
 @runtime_checkable
-class CaptureFormat(Claimant, Protocol):
+class CaptureFormat(Protocol):
     """A format whose parser takes bytes as they arrive, so that it can be followed live too."""
 
     Parser: Callable[[str, ReadOptions], PacketParser]
+
+    def claims(self, path: Path) -> bool: ...
 
     def recognizes(self, start: bytes) -> bool:
         """Whether a stream that starts like this is in this format."""

@@ -9,10 +9,8 @@ from csiloc.io.files.source import Source
 from csiloc.io.labels.attaching import by_row, by_time, only_value
 from csiloc.io.labels.patterns import labels_from_names
 from csiloc.io.labels.tables import Labels, read_labels, rows_by_file, table_path
-from csiloc.io.options import ReadOptions
+from csiloc.io.options import TABLES, ReadOptions
 from csiloc.survey import Survey
-
-TABLES = ("labels", "track", "places")
 
 
 def table_paths(source: Source, options: ReadOptions) -> dict[str, Path]:

@@ -20,11 +20,6 @@ from csiloc.io.streams.sources import POLL_SECONDS, StreamSource
 from csiloc.survey import Survey
 
 
-def is_live(source: str) -> bool:
-    """Whether this is a pipe, a serial port or UDP, and not something that `csiloc.read` takes."""
-    return StreamSource.parse(source).is_live
-
-
 def follow(
     sources: Sequence[str],
     options: ReadOptions | None = None,

@@ -23,13 +23,13 @@ def open_table(
 ) -> AbstractContextManager[Sheet]:
     if path.suffix.lower() in OTHER_WORKBOOKS:
         raise CsilocError(f"{path} is a kind of workbook that csiloc does not read. Save it as .xlsx or CSV.")
-    return (_open_workbook if path.suffix.lower() in WORKBOOKS else open_sheet)(path, options, is_header, wanted)
+    if path.suffix.lower() in WORKBOOKS:
+        return _open_workbook(path, is_header, wanted)
+    return open_sheet(path, options, is_header, wanted)
 
 
 @contextmanager
-def _open_workbook(
-    path: Path, options: ReadOptions, is_header: Callable[[list[str]], bool], wanted: str
-) -> Iterator[Sheet]:
+def _open_workbook(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Iterator[Sheet]:
     """The first visible worksheet that has such a header. A formula gives the value that was saved with it."""
     from openpyxl import load_workbook
 

@@ -1,5 +1,4 @@
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -24,7 +23,4 @@ def run(arguments: Namespace) -> None:
         from csiloc.reporting.survey_plot import plot_survey
 
         plot_survey(survey, arguments.plot)
-    text = json.dumps(found.to_dict(), indent=1) if arguments.json else found.to_text()
-    # Redirected on Windows, the output cannot spell every name.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(json.dumps(found.to_dict(), indent=1) if arguments.json else found.to_text())

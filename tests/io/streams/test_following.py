@@ -16,7 +16,8 @@ from csiloc.errors import CsilocError
 from csiloc.io import read, write
 from csiloc.io.options import ReadOptions
 from csiloc.io.streams import inbox
-from csiloc.io.streams.following import follow, is_live
+from csiloc.io.streams.following import follow
+from csiloc.io.streams.sources import StreamSource
 from csiloc.survey import Survey
 
 BOOT = b"ets Jun  8 2016\r\n\xff\xfe\x00garbage\r\nI (310) cpu_start\r\n"
@@ -268,4 +269,5 @@ def test_a_mistake_is_named(tmp_path, lines, sources, names, message):
 
 
 def test_what_is_live(tmp_path):
-    assert all(map(is_live, ["-", "udp:5500", "door=serial:COM3"])) and not is_live(str(tmp_path))
+    sources = ["-", "udp:5500", "door=serial:COM3", str(tmp_path)]
+    assert [StreamSource.parse(text).is_live for text in sources] == [True, True, True, False]
