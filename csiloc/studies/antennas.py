@@ -53,7 +53,7 @@ def subsets(arrays: int, antennas: int) -> list[tuple[int, int]]:
 def _cnn(spec: MemberSpec, antennas: int) -> MemberSpec:
     """A CNN with this MLP's dense layers and training schedule."""
     return replace(
-        spec, name="cnn", features=(RealImaginary(),), estimator=CNN(antennas, **spec.estimator.get_params())
+        spec, name="cnn", features=(RealImaginary(),), estimator=CNN(antennas=antennas, **spec.estimator.get_params())
     )
 
 

@@ -233,7 +233,7 @@ def test_a_stored_cnn_predicts_in_numpy_what_it_learned_in_torch(tmp_path, subca
     position = np.random.default_rng(0).random((300, 2))
     channels = np.exp(1j * position[:, None, :, None] * np.linspace(1, 3, subcarriers))
     blocks = [RealImaginary().transform(channels)]
-    spec = MemberSpec("cnn", Task(), (), CNN(2, 1, 32, 5e-3, 20, (64,)))
+    spec = MemberSpec("cnn", Task(), (), CNN(1, 32, 5e-3, 20, (64,), antennas=2))
     with limited_threads(1, [spec]):
         storage.save(spec.estimator.fit(blocks, position), tmp_path, "estimator")
     loaded = storage.load(CNN, tmp_path, "estimator")
