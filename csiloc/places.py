@@ -15,6 +15,8 @@ NEGLIGIBLE = 0.1
 FEWEST_PLACES, SEVERAL_PLACES, WIDEST_JITTER = 4, 12, 0.25
 """A handful of clusters may be rooms rather than marks, so each must then have a radius of at most so many metres."""
 FEWEST_REPEATS = 3
+STACKING_CELLS, STACKED_SHARE = 15, 0.4
+"""Zones lie over each other if this share of places is in cells, so many to a side, that several zones use."""
 
 
 def find_places(position: np.ndarray) -> np.ndarray:
@@ -116,3 +118,14 @@ def gaps(position: np.ndarray) -> np.ndarray:
 def local(position: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """From `origin`, to the micrometre: the same numbers wherever the survey's own origin lay."""
     return np.asarray(np.round(position - origin, 6))
+
+
+def are_stacked(zones: list[np.ndarray]) -> bool:
+    """Whether zones are floors, which need a map each. Each is given by the (places, 2) x and y of its places."""
+    if len(zones) < 2:
+        return False
+    places = np.concatenate(zones)
+    cell = cell_numbers(places - places.min(0), max(np.ptp(places, axis=0).max(), REPEAT_DISTANCE) / STACKING_CELLS)
+    own_cells = np.split(cell, np.cumsum([len(zone) for zone in zones])[:-1])
+    zones_in_cell = np.bincount(np.concatenate([np.unique(own) for own in own_cells]))
+    return bool((zones_in_cell[cell] > 1).mean() > STACKED_SHARE)

@@ -121,21 +121,21 @@ def application(service: Service) -> FastAPI:
     async def devices(
         since: Annotated[int, Query(description="An earlier answer's `change`, to get only what is new.")] = 0,
     ) -> Response:
-        state = {"edition": service.edition.floor["edition"], "notices": list(service.notices)}
+        state = {"load_id": service.served.floor["load_id"], "notices": list(service.notices)}
         return JSONResponse(state | service.board.since(since))
 
     @app.get("/floor", summary="The surveyed places, by environment and zone")
     async def floor() -> Response:
-        return JSONResponse(service.edition.floor)
+        return JSONResponse(service.served.floor)
 
     @app.get("/health", summary="Whether the server answers, with which model, and what that takes")
     async def health() -> Response:
-        edition = service.edition
-        layout = edition.model.layout
+        served = service.served
+        layout = served.model.layout
         takes = (
             {"csi": layout.shape, "complex": layout.is_complex} if layout.has_channels else {"rssi": layout.shape[:1]}
         )
-        return JSONResponse({"status": "ok", "model": edition.name, "sample": takes, "array_names": layout.array_names})
+        return JSONResponse({"status": "ok", "model": served.name, "sample": takes, "array_names": layout.array_names})
 
     for number, plan in enumerate(service.plans):
         _add_file(app, f"/plans/{number}", plan.image, plan.media_type, PLAN_HEADERS)

@@ -26,12 +26,12 @@ class Champion:
         with store.explained():
             return versions.uri(versions.resolve(self._client, self._address))
 
-    def watch(self, take_up: Callable[[Model, str], None], report: Callable[[str], None], stop: Event) -> None:
+    def watch(self, switch_to: Callable[[Model, str], None], report: Callable[[str], None], stop: Event) -> None:
         complaint = ""
         while not stop.wait(POLL_SECONDS):
             try:
                 if (uri := self._resolve()) != self.uri:
-                    take_up(model := load(uri).model, uri)
+                    switch_to(model := load(uri).model, uri)
                     self.model, self.uri = model, uri
                     report(f"Now serving {uri}.")
                 complaint = ""

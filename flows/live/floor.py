@@ -12,14 +12,12 @@ import numpy as np
 from csiloc.errors import CsilocError, listing
 from csiloc.inference.model import Model
 from csiloc.inference.site import Site
-from csiloc.places import cell_numbers, thinned
+from csiloc.places import are_stacked, thinned
 
 PLAN = re.compile(r"(?:(?P<name>[^=]+)=)?(?P<file>.+):(?P<edges>[^:]+)")
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 MAX_PLAN_BYTES = 2**26
 DECIMALS = 4
-STACKING_CELLS, STACKED_SHARE = 15, 0.4
-"""Zones are floors, to be shown one at a time, if this share of places lies in coarse cells that several zones use."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +72,5 @@ def _site(site: Site, zones: list[str]) -> dict[str, Any]:
     return {
         "extent": site.extent[:, :2].tolist(),
         "layers": [{"zone": zone, "places": places.round(DECIMALS).tolist()} for zone, places in layers.items()],
-        "stacked": len(layers) > 1 and _are_stacked(list(layers.values())),
+        "stacked": are_stacked(list(layers.values())),
     }
-
-
-def _are_stacked(layers: list[np.ndarray]) -> bool:
-    places = np.concatenate(layers)
-    cell = cell_numbers(places - places.min(0), max(np.ptp(places, axis=0).max(), 1e-3) / STACKING_CELLS)
-    own_cells = np.split(cell, np.cumsum([len(layer) for layer in layers])[:-1])
-    zones_in_cell = np.bincount(np.concatenate([np.unique(own) for own in own_cells]))
-    return bool((zones_in_cell[cell] > 1).mean() > STACKED_SHARE)

@@ -26,8 +26,8 @@ Opener = Callable[[Model], Generator[Survey, None, None]]
 
 
 @dataclass(frozen=True)
-class Edition:
-    """One model, and all that depends on it. A request keeps the edition that it began with."""
+class ServedModel:
+    """One model, and all that depends on it. A request keeps the one that it began with."""
 
     name: str
     model: Model
@@ -51,58 +51,58 @@ class Service:
         self.plans, self._max_speed, self._report = plans, max_speed, report
         self.board, self._tracking = Board(), Lock()
         self.notices: deque[str] = deque(maxlen=SHOWN_NOTICES)
-        self.take_up(model, name)
+        self.switch_to(model, name)
 
-    def take_up(self, model: Model, name: str) -> None:
-        floor = floor_of(model, self.plans) | {"model": name, "edition": token_hex(8)}
-        self.edition = Edition(name, model, Devices(model, self._max_speed), floor)
+    def switch_to(self, model: Model, name: str) -> None:
+        floor = floor_of(model, self.plans) | {"model": name, "load_id": token_hex(8)}
+        self.served = ServedModel(name, model, Devices(model, self._max_speed), floor)
 
     def report(self, message: str) -> None:
         self.notices.append(message)
         self._report(message)
 
     def answer(self, body: bytes, stated: dict[str, Any], per: str) -> dict[str, Any]:
-        edition = self.edition
-        survey = survey_of(body, stated, edition.model)
+        served = self.served
+        survey = survey_of(body, stated, served.model)
         if survey.group is not None:
             if per != "sample":
                 raise CsilocError("A device is tracked sample by sample. Leave out `per` or `device`.")
             with self._tracking:
                 self.board.check_room(survey.group[0])
-                table = self._track(edition, survey)
+                table = self._track(served, survey)
             table["device"] = table.pop("group")
         elif per == "sample":
-            table = edition.model.predict(survey)
+            table = served.model.predict(survey)
         else:
-            table = edition.model.predict(replace(survey, burst=np.zeros(len(survey), int)), "burst")
-        return {"model": edition.name, "predictions": records(table)}
+            table = served.model.predict(replace(survey, burst=np.zeros(len(survey), int)), "burst")
+        return {"model": served.name, "predictions": records(table)}
 
     def feed(self, open_sources: Opener) -> None:
         """Track what the sources give until they end. Only one that never worked is a reason to stop serving."""
         has_worked = False
         try:
-            for edition, survey in self._arrivals(open_sources):
+            for served, survey in self._arrivals(open_sources):
                 with self._tracking:
-                    self._track(edition, survey)
+                    self._track(served, survey)
                 has_worked = True
         except (CsilocError, OSError) as error:
             if not has_worked:
                 raise
             self.report(str(error))
 
-    def _arrivals(self, open_sources: Opener) -> Iterator[tuple[Edition, Survey]]:
+    def _arrivals(self, open_sources: Opener) -> Iterator[tuple[ServedModel, Survey]]:
         """A model that takes other arrays has the sources opened anew."""
         while True:
-            opened = self.edition
+            opened = self.served
             with closing(open_sources(opened.model)) as surveys:
                 for survey in surveys:
-                    if (edition := self.edition).arrays != opened.arrays:
+                    if (served := self.served).arrays != opened.arrays:
                         break
-                    yield edition, survey
+                    yield served, survey
                 else:
                     return
 
-    def _track(self, edition: Edition, survey: Survey) -> dict[str, np.ndarray]:
-        table = edition.devices.track(survey) | source_columns(survey)
+    def _track(self, served: ServedModel, survey: Survey) -> dict[str, np.ndarray]:
+        table = served.devices.track(survey) | source_columns(survey)
         self.board.post(table, survey.position)
         return table

@@ -112,11 +112,16 @@ def test_the_matchers_neighbours_are_those_of_the_sorensen_distance(between):
     np.testing.assert_allclose(gaps - gaps[:, :1], expected - expected[:, :1], atol=1e-4)
 
 
-def test_the_matcher_never_learns_from_a_scans_own_place_however_few_there_are():
-    place = np.repeat(np.arange(6), 4)
-    matcher = ScanMatcher(64).fit(blocks(scans(GRID[place], 0)), GRID[place], Context(place, place))
-    nearest, _, _ = matcher._compared(matcher.scans_.T, place[:, None] == place)
-    assert (place[nearest] != place[:, None]).all()
+@pytest.mark.parametrize("days", [1, 5])
+def test_the_matcher_never_learns_from_a_scans_own_place_or_day_however_few_there_are(monkeypatch, days):
+    # Each scan's height tells its day, without moving it far from the others of its place.
+    place, day = np.repeat(np.arange(6), 5), np.arange(30) % days
+    position, taught = np.column_stack([GRID[place], 1e-3 * day]), {}
+    monkeypatch.setattr(ScanMatcher, "_learned", lambda _, __, found, true, rng: taught.update(found=found, true=true))
+    ScanMatcher(64).fit(blocks(scans(GRID[place], 0)), position, Context(place, day if days > 1 else place))
+    offsets = taught["found"] - taught["true"][:, None]
+    assert offsets.shape == (64, 30, 3) and offsets[..., :2].any(2).all()
+    assert offsets[..., 2].all() == (days > 1)
 
 
 def test_perturbations_invent_no_reading_and_vanish_with_their_severity():

@@ -26,7 +26,7 @@ def actions(advice):
 
 def test_places_that_share_nothing_need_a_denser_survey():
     survey = scans(np.random.default_rng(1).uniform(-90, -40, (64, 6)))
-    summary = Summary(Localizer(split="auto").fit(survey).training_)
+    summary = Summary(Localizer(effort="low", split="auto").fit(survey).training_)
     found = summary.advice.ablations
     assert found.revisited.distance == 0 and found.by_distance[0].distance == pytest.approx(1)
     assert summary.figures["advice"].startswith("Survey more densely, or while moving: the error is")

@@ -201,7 +201,7 @@ def test_raw_files_read_back_as_the_simulated_survey(preset, tmp_path, monkeypat
         np.testing.assert_array_equal(getattr(found, name), values)
     if preset != "table":  # The CTW layout holds no frequencies, and only the full size is known to its reader.
         np.testing.assert_allclose(found.frequency, expected.frequency, rtol=1e-12)
-    assert Simulation.parse(json.loads((tmp_path / raw.MARKER).read_text())) == small(preset)
+    assert Simulation.parse(json.loads((tmp_path / "simulated.json").read_text())) == small(preset)
 
 
 @pytest.mark.parametrize("preset", ["table", "rooms", "wifi"])

@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> None:
 
     jobs: list[Callable[[], None]] = [feed] if arguments.source else []
     if champion:
-        jobs.append(lambda: champion.watch(service.take_up, service.report, stop))
+        jobs.append(lambda: champion.watch(service.switch_to, service.report, stop))
     with server.listen(arguments.host, arguments.port) as listener:
         print(f"Map: {server.address(listener)}\nAPI: {server.address(listener)}/docs")
         open_to_all = "" if server.is_loopback(listener) else " Anyone who can reach this machine can see the devices."

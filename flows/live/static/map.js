@@ -69,7 +69,7 @@ function renderMap() {
   const plans = floor.plans.map((plan, number) => ({ ...plan, address: `plans/${number}` }));
   const plan = [zone ?? undefined, site.name, null].map((name) => plans.find((each) => each.name === name)).find(Boolean);
   const view = projection({ width, height }, site, plan, camera);
-  const key = JSON.stringify([floor.edition, site.name, zone, width, height, camera]);
+  const key = JSON.stringify([floor.load_id, site.name, zone, width, height, camera]);
   if (key !== drawn) {
     drawn = key;
     floorLayer.replaceChildren(...floorDrawing(view, site, plan, zone, floor.zones));
@@ -133,7 +133,7 @@ async function poll() {
   try {
     state = await fetched(`devices?since=${change}`);
     // Another model, or a server that has started again and counts its changes anew.
-    if (state.edition !== floor?.edition) {
+    if (state.load_id !== floor?.load_id) {
       [floor, state] = await Promise.all([fetched("floor"), fetched("devices")]);
       for (const device of devices.values()) device.trail = [];
     }

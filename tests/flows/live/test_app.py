@@ -168,7 +168,7 @@ def test_a_source_goes_on_with_a_new_model_and_its_failure_ends_no_service(chann
             yield replace(tiny.select(slice(2)), group=["robot"] * 2, time=[0, 1])
             raise CsilocError("The source broke.")
         yield walks.select(slice(2))
-        client.service.take_up(csiloc.load(channels).model, "second")
+        client.service.switch_to(csiloc.load(channels).model, "second")
         yield walks.select(slice(2, 4))
 
     client.service.feed(sources)
