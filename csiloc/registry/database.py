@@ -40,10 +40,13 @@ def prepare(project: Project) -> None:
 
 
 def _create(file: Path) -> None:
-    """Drafted elsewhere, because a database whose migrations were cut short never opens again."""
+    """Drafted in memory: one whose migrations were cut short never opens again, and on disk each waits for a sync."""
     file.with_name(f"{file.name}-journal").unlink(missing_ok=True)
-    with replacing(file) as draft:
-        mlflow.MlflowClient(url(draft)).search_experiments(max_results=1)
+    shared = "file::memory:?cache=shared"
+    with closing(sqlite3.connect(shared, uri=True)) as memory:
+        mlflow.MlflowClient(f"sqlite:///{shared}&uri=true").search_experiments(max_results=1)
+        with replacing(file) as draft, closing(sqlite3.connect(draft)) as kept:
+            memory.backup(kept)
 
 
 @cache

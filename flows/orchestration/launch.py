@@ -12,6 +12,7 @@ from csiloc.errors import CsilocError
 from csiloc.io.text.names import printable
 from csiloc.parallel import cores
 from csiloc.registry.code import candidate_fingerprint
+from csiloc_flows import importing
 from csiloc_flows.orchestration.session import Session, is_held
 from csiloc_flows.params import Job
 from csiloc_flows.services import cluster, servers
@@ -40,7 +41,14 @@ def ingest(session: Session, job: Job) -> "Survey":
     candidate_fingerprint(job.candidates)
     survey = read(job.data, job.read)
     found = [*survey.notes, *(f"Problem: {problem}" for problem in problems(survey))]
-    say("\n".join([f"{job.name}: {repr(survey).strip('<>')}", *map(printable, found)]))
+    say(
+        "\n".join(
+            [
+                f"{job.name}: {repr(survey).strip('<>').replace(' Survey:', ',').removeprefix('Survey: ')}",
+                *map(printable, found),
+            ]
+        )
+    )
     say(f"Split: {Dataset.of(survey, job.split).split.description}")
     return survey
 
@@ -61,15 +69,17 @@ def launch(
         if not address:
             stack.enter_context(workers())
         # The server and the workers start while this process imports.
-        import prefect
-        from prefect.task_runners import ThreadPoolTaskRunner
+        with importing():
+            import prefect
+            from prefect.task_runners import ThreadPoolTaskRunner
 
-        from csiloc.registry import store
-        from csiloc_flows.orchestration import flows, recovery
-        from csiloc_flows.orchestration.cancelling import cancellable
+            import csiloc.reporting.report  # noqa: F401
+            from csiloc.registry import store
+            from csiloc_flows.orchestration import flows, recovery
+            from csiloc_flows.orchestration.cancelling import cancellable
 
-        stack.enter_context(store.explained())
-        recovery.close_mlflow_runs(session)
+            stack.enter_context(store.explained())
+            recovery.close_mlflow_runs(session)
         if before:
             before()
         if server:

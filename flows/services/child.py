@@ -17,36 +17,16 @@ from typing import Any
 import psutil
 
 from csiloc.registry.project import Project
-from csiloc_flows import collect_rarely
-from csiloc_flows.services.middleware import redirecting, retrying_when_busy, same_origin_only
+from csiloc_flows import collect_rarely, importing
+from csiloc_flows.services.middleware import redirecting, same_origin_only
 
 GRACE_SECONDS = 15
 
 
 def _prefect(project: Project, with_ui: bool) -> Any:
-    import asyncio
+    from csiloc_flows.services.prefect_server import application
 
-    os.environ["PREFECT_SERVER_UI_ENABLED"] = str(with_ui)
-    from prefect import __version__
-    from prefect.server.api.server import create_app
-    from prefect.server.database import provide_database_interface
-
-    async def migrate() -> None:
-        database = provide_database_interface()
-        await database.create_db()
-        await (await database.engine()).dispose()
-
-    database = Path(os.environ["PREFECT_HOME"], "prefect.db")
-    migrated = database.with_name("migrated")
-    with project.lock("prefect"):
-        # A database whose first migrations were cut short never opens again.
-        if not (migrated.exists() and database.exists()):
-            for file in (migrated, *(Path(f"{database}{end}") for end in ("", "-wal", "-shm"))):
-                file.unlink(missing_ok=True)
-        if not migrated.exists() or migrated.read_text() != __version__:
-            asyncio.run(migrate())
-            migrated.write_text(__version__)
-    return retrying_when_busy(create_app(ephemeral=not with_ui))
+    return application(project, with_ui)
 
 
 def _mlflow(project: Project) -> Any:
@@ -61,7 +41,8 @@ def _serve(make: Callable[[], Any], project: Project, descriptor: int) -> None:
     collect_rarely()
     listener = socket.socket(fileno=descriptor)
     hosts = {f"{name}:{listener.getsockname()[1]}".encode() for name in ("127.0.0.1", "localhost")}
-    application = same_origin_only(redirecting(make(), project), hosts)
+    with importing():
+        application = same_origin_only(redirecting(make(), project), hosts)
     config = uvicorn.Config(application, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 

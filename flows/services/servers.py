@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from typing import IO
@@ -45,6 +45,8 @@ def configure_prefect(project: Project, port: int | None) -> None:
         "no_proxy": ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK))),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        # Or it imports every installed integration, to see whether their blocks have changed.
+        "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
@@ -64,20 +66,16 @@ def listen(port: int = 0) -> socket.socket:
 @dataclass(frozen=True)
 class Child:
     role: str
-    port: int
+    asked: HTTPConnection
     process: subprocess.Popen[bytes]
     log: IO[bytes]
 
     def wait_until_ready(self) -> None:
-        """The request waits in the socket's queue until the child answers it, or dies."""
-        connection = HTTPConnection(LOOPBACK, self.port, timeout=START_SECONDS)
+        """The first request waits in the socket's queue until the child answers it, or dies."""
         try:
-            connection.request("GET", "/api/health" if self.role.startswith("prefect") else "/health")
-            connection.getresponse().read()
+            self.asked.getresponse().read()
         except OSError:
             raise self.failure() from None
-        finally:
-            connection.close()
 
     def failure(self) -> CsilocError:
         with suppress(subprocess.TimeoutExpired):
@@ -95,8 +93,10 @@ def child(role: str, project: Project, listener: socket.socket) -> Iterator[Chil
     file = project.state / f"{role}.log"
     # Another run's server may be writing to the one that is there.
     file.unlink(missing_ok=True)
-    with file.open("a+b") as log:
+    with file.open("a+b") as log, closing(HTTPConnection(LOOPBACK, port, timeout=START_SECONDS)) as asked:
         with listener:
+            # Prefect builds its routes as it seeks one, and this is its last. Asked now, it does so while we import.
+            asked.request("GET", "/api/ready" if role.startswith("prefect") else "/health")
             process = subprocess.Popen(
                 [sys.executable, "-m", "csiloc_flows.services.child", role, str(project.root), str(descriptor)],
                 stdin=subprocess.PIPE,
@@ -108,7 +108,7 @@ def child(role: str, project: Project, listener: socket.socket) -> Iterator[Chil
                 start_new_session=True,
             )
         try:
-            yield Child(role, port, process, log)
+            yield Child(role, asked, process, log)
         finally:
             try:
                 process.communicate()

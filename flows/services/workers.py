@@ -17,7 +17,7 @@ _state = {"open": False}
 @contextmanager
 def workers() -> Iterator[None]:
     """Start importing the library in the process that workers are forked from, and end them all afterwards."""
-    forkserver.set_forkserver_preload(["csiloc_flows.orchestration.steps"])
+    forkserver.set_forkserver_preload(["csiloc_flows.orchestration.steps", "scipy.special"])
     forkserver.ensure_running()
     _state["open"] = True
     try:
