@@ -7,17 +7,18 @@ import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from io import TextIOWrapper
+from typing import Any
 
 from csiloc.errors import CsilocError
 from csiloc_flows import collect_rarely
 
 COMMANDS = {
-    "init": "Make a new project, in which `dvc repro` runs",
-    "fetch": "Download a public data set into the project's raw data",
+    "init": "Make a project folder with a DVC pipeline",
+    "fetch": "Download a public data set into data/raw",
     "inspect": "Say what a survey holds, and what is wrong with it",
     "train": "Train, score and register a model",
     "assemble": "Build an ensemble from registered members, with no retraining",
-    "predict": "Locate each sample",
+    "predict": "Give the position of each sample",
     "track": "Follow moving devices, in a recording or live",
     "serve": "Answer requests over HTTP, and show the devices on a live map",
     "export": "Write a model as a package that pip installs on a small machine",
@@ -26,15 +27,25 @@ COMMANDS = {
     "study": "Run one of the papers' experiments",
     "results": "Show the errors of the pipeline's models",
     "ui": "Start the MLflow and Prefect UIs, and serve the scheduled retraining and checks",
-    "rollback": "Give the champion alias back to the version that last held it",
-    "promote": "Make a version the champion, with no comparison",
+    "rollback": "Make the previous champion the model in use again",
+    "promote": "Make a version the champion (the model in use), with no comparison",
     "stage": "Run one stage of the pipeline, as dvc.yaml does",
 }
 
 
+class ShortUsage(argparse.HelpFormatter):
+    """Leaves the three dozen reading flags out of the usage line, where they would hide a command's own."""
+
+    def add_usage(self, usage: str | None, actions: Iterable[argparse.Action], *rest: Any, **named: Any) -> None:
+        super().add_usage(usage, [each for each in actions if not each.dest.startswith("read.")], *rest, **named)
+
+
 def parser_for(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="csiloc", description="Turn a survey of radio channel measurements into an indoor localizer."
+        prog="csiloc",
+        description="Turn a survey of radio measurements into an indoor localizer.",
+        epilog="Start with `csiloc inspect DATA`, then `csiloc train DATA --out model`. "
+        "`csiloc COMMAND --help` lists a command's options.",
     )
     return with_commands(parser, COMMANDS, chosen)
 
@@ -44,7 +55,9 @@ def with_commands(
 ) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in names:
-        command = commands.add_parser(name, help=COMMANDS[name], description=f"{COMMANDS[name]}.", allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=COMMANDS[name], description=f"{COMMANDS[name]}.", allow_abbrev=False, formatter_class=ShortUsage
+        )
         command.set_defaults(**defaults)
         if name == chosen:
             module = import_module(f"csiloc_flows.cli.commands.{name}")

@@ -48,12 +48,18 @@ def add_settings(parser: ArgumentParser, with_recipe: bool = False) -> None:
 
     kinds = ", ".join(kind for kind in get_args(SplitKind) if kind != "file")
     if with_recipe:
-        parser.add_argument("--recipe", choices=get_args(RecipeName), help="Default: auto.")
+        parser.add_argument("--recipe", choices=get_args(RecipeName), help="The method to train. Default: auto.")
         parser.add_argument("--effort", choices=get_args(Effort), help="How much time auto spends. Default: medium.")
-    parser.add_argument("--split", metavar="KIND|FILE", help=f"One of {kinds}; or FILE.npz or FILE.npz:NAME.")
-    parser.add_argument("--seed", type=int, help="The members' seed. The split has its own: --set split.seed=N.")
-    parser.add_argument("--preset", choices=list(PRESETS), help="The recipe and split of that data set's paper.")
-    parser.add_argument("--name", help="The survey's name in MLflow. Default: that of DATA.")
+    parser.add_argument(
+        "--split",
+        metavar="KIND|FILE",
+        help=f"How to hold out test data: {kinds}; or the indices in FILE.npz or FILE.npz:NAME. Default: auto.",
+    )
+    parser.add_argument(
+        "--seed", type=int, help="The random seed of training. The split has its own: --set split.seed=N."
+    )
+    parser.add_argument("--preset", choices=list(PRESETS), help="Use the recipe and split of that data set's paper.")
+    parser.add_argument("--name", help="The survey's name in MLflow. Default: DATA's file name.")
     parser.add_argument("--params", type=Path, metavar="FILE", help="Start from the settings in a params.yaml.")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="Any setting, such as slopes.degree=5."

@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="MODEL_DIR",
-        help="Save a copy of the model, without those arrays, and with its radius calibrated on DATA's positions.",
+        help="Save a copy of the model that ignores the --without arrays and has its radius calibrated on DATA.",
     )
 
 

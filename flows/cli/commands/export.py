@@ -8,7 +8,9 @@ from csiloc_flows.cli.arguments import add_model, load_model
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("folder", metavar="DIR", type=Path, help="A new folder, or an earlier export.")
-    parser.add_argument("--name", default="localizer", help="Of the package and its command. Default: localizer.")
+    parser.add_argument(
+        "--name", default="localizer", help="The name of the package and its command. Default: localizer."
+    )
 
 
 def run(arguments: Namespace) -> None:

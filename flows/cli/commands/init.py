@@ -19,7 +19,9 @@ FILES = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="It may exist already, and hold data.")
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="The project's folder. It may already exist and hold data."
+    )
 
 
 def run(arguments: Namespace) -> None:

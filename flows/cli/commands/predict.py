@@ -21,7 +21,9 @@ def configure(parser: ArgumentParser) -> None:
     add_without(parser)
     add_data(parser)
     add_per(parser)
-    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="Default: standard output.")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE.csv", help="Where to write the rows. Default: standard output."
+    )
 
 
 def run(arguments: Namespace) -> None:

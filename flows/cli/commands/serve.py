@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="SOURCE",
-        help=f"Show the devices of this on the map. {SOURCES} A recording plays at its own speed.",
+        help=f"Packets to show on the map. {SOURCES} A recording plays at its own speed.",
     )
     add_following(parser)
     parser.add_argument(
@@ -26,8 +26,12 @@ def configure(parser: ArgumentParser) -> None:
         metavar="[NAME=]IMAGE:LEFT,BOTTOM,RIGHT,TOP",
         help="A floor plan, and the coordinates of its edges in metres. NAME is an environment or a zone.",
     )
-    parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in. There is no login.")
-    parser.add_argument("--port", type=int, default=8000, help="0 takes a free one. Default: 8000.")
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="The address to listen on. Default: 127.0.0.1. 0.0.0.0 lets other machines in, with no login.",
+    )
+    parser.add_argument("--port", type=int, default=8000, help="The port, or 0 for a free one. Default: 8000.")
     parser.add_argument(
         "--allow-host", action="append", default=[], metavar="NAME", help="Also answer under this host name."
     )

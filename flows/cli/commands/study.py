@@ -11,7 +11,11 @@ def configure(parser: ArgumentParser) -> None:
     add_data(parser)
     add_settings(parser)
     parser.add_argument(
-        "--out", type=Path, default=Path("studies"), metavar="DIR", help="For NAME.csv and NAME.png. Default: studies."
+        "--out",
+        type=Path,
+        default=Path("studies"),
+        metavar="DIR",
+        help="The folder for NAME.csv and NAME.png. Default: studies.",
     )
     parser.formatter_class = RawDescriptionHelpFormatter
     parser.epilog = "studies:\n" + "\n".join(f"  {name:<14}{shows}" for name, shows in STUDIES.items())

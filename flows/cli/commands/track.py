@@ -15,7 +15,7 @@ SOURCES = (
 
 def add_following(parser: ArgumentParser) -> None:
     parser.add_argument("--follow", action="store_true", help="Keep reading a file as it grows.")
-    parser.add_argument("--max-speed", type=float, metavar="M/S", help="No device moves faster than this.")
+    parser.add_argument("--max-speed", type=float, metavar="M/S", help="Rule out faster motion than this.")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +24,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("sources", metavar="DATA", nargs="+", help=SOURCES)
     parser.add_argument("--smooth", action="store_true", help="Use the whole walk for each row, not the past alone.")
     add_following(parser)
-    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="Default: standard output.")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE.csv", help="Where to write the rows. Default: standard output."
+    )
     add_read_flags(parser)
 
 

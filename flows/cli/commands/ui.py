@@ -10,7 +10,10 @@ from csiloc.registry.project import Project
 def configure(parser: ArgumentParser) -> None:
     for name, port in (("mlflow", 5000), ("prefect", 4200)):
         parser.add_argument(
-            f"--{name}-port", type=int, metavar="PORT", help=f"0 takes a free one. Default: as last time, or {port}."
+            f"--{name}-port",
+            type=int,
+            metavar="PORT",
+            help=f"The port, or 0 for a free one. Default: as last time, or {port}.",
         )
 
 

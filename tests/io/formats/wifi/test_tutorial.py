@@ -34,6 +34,8 @@ def test_the_wifi_page_leads_from_logs_named_by_position_to_positions(tmp_path, 
     record(tmp_path / "new.csv", np.array([0.6, 2.4]))
     page, program = Path(__file__).parents[4] / "docs/wifi.md", Path(sys.executable).with_name("csiloc")
     for command in re.findall(r"(?m)^csiloc (.*)$", page.read_text(encoding="utf-8")):
-        subprocess.run([program, *shlex.split(command)], cwd=tmp_path, check=True)
+        # The server needs a board, so its flags are only parsed.
+        words = shlex.split(command) + ["--help"] * command.startswith("serve")
+        subprocess.run([program, *words], cwd=tmp_path, check=True)
     found = pd.read_csv(tmp_path / "positions.csv")
     assert len(found) == 8 and np.hypot(found.x - 0.6, found.y - 2.4).max() < 0.6
