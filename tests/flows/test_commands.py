@@ -51,7 +51,6 @@ def test_every_command_has_help(command, capsys):
     ("words", "spared"),
     [
         (["--help"], {"numpy", "pydantic"}),
-        (["predict", "model", "new.npz"], {"prefect", "mlflow", "dvc", "torch", "matplotlib"}),
         (["evaluate", "model", "new.npz"], {"prefect", "mlflow", "dvc", "torch", "matplotlib"}),
     ],
 )

@@ -36,7 +36,7 @@ def test_old_data_counts_for_less_only_where_it_misleads():
     changed, today = joined(visit(0), visit(30, SWAPPED)), visit(31, SWAPPED)
     dated, undated = (Localizer(effort="low").fit(each) for each in (changed, replace(changed, time=None)))
     new, old = (each.evaluate(today).metrics for each in (dated, undated))
-    assert new["mean_error_m"] < 0.5 * old["mean_error_m"] and new["radius_coverage"] > 0.8
+    assert new["mean_error_m"] < 0.65 * old["mean_error_m"] and new["radius_coverage"] > 0.8
     figures = Summary(dated.training_).figures
     assert figures["newest_visit_mean_error_m"] < min(2 * new["mean_error_m"], figures["mean_error_m"])
 

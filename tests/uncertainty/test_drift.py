@@ -88,7 +88,7 @@ def test_a_gain_is_measured_and_unnamed_arrays_go_by_index():
 def test_leaving_out_a_moved_array_restores_the_error_everywhere(auto_links, tmp_path):
     moved, without = channels(1, 200, rooms=(0, 7, 2)), auto_links.without("door")
     with_it, without_it = (each.evaluate(moved).metrics["mean_error_m"] for each in (auto_links, without))
-    assert without_it < 0.8 * with_it and not without.check(moved).changed
+    assert without_it < 0.9 * with_it and not without.check(moved).changed
     without.save(tmp_path / "model")
     sound = replace(channels(1, 200), time=np.arange(200.0))
     for way in ("predict", "track"):

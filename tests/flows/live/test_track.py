@@ -118,4 +118,15 @@ def test_predict_imports_no_heavy_library(site, scans, walks, tmp_path):
     csiloc.io.write(walks.select(slice(1)), tmp_path / "one.npz")
     script = "import sys; from csiloc_flows.cli import main; assert not main(); print(*sys.modules)"
     modules = site.run(sys.executable, "-c", script, "predict", scans, tmp_path / "one.npz").stdout.split()
-    assert not {"pandas", "scipy", "sklearn", "torch", "tqdm", "mlflow", "h5py"}.intersection(modules)
+    assert not {
+        "pandas",
+        "scipy",
+        "sklearn",
+        "torch",
+        "tqdm",
+        "mlflow",
+        "h5py",
+        "prefect",
+        "dvc",
+        "matplotlib",
+    }.intersection(modules)
