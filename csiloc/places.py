@@ -7,7 +7,7 @@ REPEAT_DISTANCE = 1e-3
 LONGEST_CHAIN = 0.02
 """A slow track chains into one cluster, so a cluster of repeats that is longer than this is cut into pieces."""
 SCALE_STEP = 1.5
-"""Between the linking distances that are tried. Jitter of a tenth of the spacing leaves a window of about 2."""
+"""The ratio of each linking distance to the last. At a jitter of a tenth of the spacing, the right ones span 2x."""
 COMPACT_RADIUS, COMPACT_SHARE = 0.2, 0.9
 """Clusters are places if, for this share of samples, their RMS radius is within this share of the gap to the next."""
 NEGLIGIBLE = 0.1

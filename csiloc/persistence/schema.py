@@ -1,4 +1,4 @@
-"""Between csiloc's objects and trees of plain values and arrays, checked against the catalogue both ways.
+"""Turning csiloc's objects into trees of plain values and arrays, and back. The catalogue checks both ways.
 
 In a tree, a part is {"part": tag, "fields": {name: value}}.
 """

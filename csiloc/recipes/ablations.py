@@ -25,12 +25,12 @@ from csiloc.selection.subsampling import subsample
 
 SHARES = (0.125, 0.25, 0.5)
 MOST_ARRAYS = 6
-"""That are left out in turn. Of more, those whose signal varies most over the survey are taken."""
+"""At most this many arrays are left out in turn: those whose signal varies most over the survey."""
 MOST_QUERIES = 2000
 """They give a paired difference to within a percent or two."""
 DISTANCE_QUANTILES = (0.33, 0.67, 0.9)
 FEWEST_SAMPLES = 10
-"""Behind a row of the table of distances."""
+"""A row of the table of errors by distance needs this many samples."""
 FEWEST_BURSTS, FEWEST_PACKETS = 8, 3
 
 
@@ -139,7 +139,7 @@ class Ablations:
 
     @cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the unperturbed held-out predictions: the distance to the nearest learned position, error and case."""
+        """For each unperturbed held-out prediction: the distance to the nearest learned position, error and case."""
         from scipy.spatial import KDTree
 
         data, parts = self.data, [np.empty((3, 0))]

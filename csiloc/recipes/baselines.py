@@ -22,7 +22,7 @@ ROWS_AT_ONCE, QUERIES_AT_ONCE = 4096, 1024
 MULTIPLICATIONS = 3e10
 """The most that a set of nearest-neighbour searches may spend: under a second."""
 RANKING_COST = 100
-"""Of picking the nearest rows, in multiplications for each pair of samples."""
+"""What picking the nearest rows costs, in multiplications for each pair of samples."""
 FEWEST_QUERIES, MOST_QUERIES = 200, 20_000
 NEIGHBOURS = (1, 5, 21)
 RELATIVE = "relative strength"

@@ -14,7 +14,7 @@ from csiloc.selection.visits import FEWEST_SAMPLES
 from csiloc.settings import Settings
 
 ENOUGH_SHARE = 0.1
-"""Of the challenger's held-out samples. Fewer would be the few units that both happened to miss."""
+"""A comparison needs this share of the challenger's held-out samples. Fewer would be too few units to go by."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from csiloc.uncertainty.conformal import COVERAGE
 from csiloc.uncertainty.drift.reference import MOST_SHAPE_VALUES, Reference, Signatures, floor_cells
 
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 4096, 1024, 2**21
-"""Of the reference, which then takes about 4 MB at most."""
+"""The size of the drift reference, which then takes about 4 MB at most."""
 FEWEST_PLACES = 3
 MOST_COVERAGE = 0.96
 """What the correction for few places may raise the coverage to. The very worst packet must not set the radius."""

@@ -15,7 +15,7 @@ from csiloc.reporting.metrics import clearly_lower
 from csiloc.selection.dataset import ENVIRONMENT
 
 FEWEST_FOLDS = 3
-"""That the newest visit must span, so that it can be validated with its own help."""
+"""The newest visit must span this many folds, so that some of it can train while the rest validates."""
 LEAST_GAIN = 0.05
 MOST_QUERIES = 2000
 

@@ -19,7 +19,7 @@ from csiloc.survey import Survey
 IMPORTANCE = np.array([0.87, 0.1, 0.03, 0.2, 0.06, 0.04])
 """The weight of each `Case` in what a combiner learns: roughly how often a deployed model meets it."""
 OUTDATED_IMPORTANCE = 0.25
-"""Of all outdated rows against the others: enough to learn where the newest visit did not go."""
+"""The outdated rows' total weight over the others': enough to learn where the newest visit did not go."""
 
 
 class Runner(Protocol):

@@ -19,7 +19,7 @@ from csiloc.uncertainty.drift.limits import FEWEST_VALUES
 from csiloc.uncertainty.drift.reference import Signatures
 
 MOST_SAMPLES, MOST_LABELLED = 1500, 20_000
-"""That are drawn from the data. More would take longer, and move no figure."""
+"""A check draws at most this many samples from the data. More would take longer, and move no figure."""
 NOVEL_SHARE = 0.5
 """The novelty detector passes about 98% of an unchanged room's samples."""
 FEW_SPOTS = 3
@@ -78,7 +78,7 @@ def _described(array: str | int, kind: str, gain_db: float | None) -> str:
 
 
 def check(model: Model, survey: Survey) -> Check:
-    """Labels take no part in the alarm."""
+    """Test the data for drift. Labels add the present error, but take no part in the alarm."""
     model.layout.check(survey)
     if len(survey) < FEWEST_VALUES:
         raise CsilocError(f"A check needs at least {FEWEST_VALUES} samples, and the data has {len(survey)}.")

@@ -20,11 +20,11 @@ FEWEST_PLACES_FOR_REGIONS = 200
 REGION_FOLDS = 2
 REVISIT_SHARE = 0.06
 PERTURBED_SHARE = 0.25
-"""Of the held-out samples, predicted again under each perturbation."""
+"""This share of the held-out samples is predicted again under each perturbation."""
 GAIN_DB = (3.0, 8.0)
 """The range of a gain change, up or down: another device, or another step of automatic gain control."""
 LOST_SHARE = 0.25
-"""Of the arrays that go unheard; at least one."""
+"""The share of the arrays that go unheard in the case `LOST_ARRAY`; at least one does."""
 PERTURBED_PER_PLACE = 16
 """The most predictions of one case in one fold, for each place of the survey: a place's packets are alike."""
 NEW_POSITIONS = 2000

@@ -82,7 +82,7 @@ class Screening:
         return float(np.sqrt(distance(estimate, true)).mean() ** 2)
 
     def matching_set(self, among: Sequence[Family]) -> list[Family]:
-        """The best family, and the next best for as long as they do no harm."""
+        """The best family, and those of the next best that raise the matcher's error by no more than `HARMLESS`."""
         chosen = (ranked := sorted(among, key=lambda family: self.matching_error([family])))[:1]
         for family in ranked[1 : 1 + MOST_FAMILIES]:
             if len(chosen) < MOST_FAMILIES and self.matching_error([*chosen, family]) <= HARMLESS * self.matching_error(

@@ -132,7 +132,7 @@ class Decoder:
         return survey and timed(survey, self._samples)
 
     def _packets(self, parser: PacketParser) -> Survey | None:
-        """Of the packets that fit the consumer, those of the usual kind."""
+        """A survey of the complete packets that have the wanted shape and are of the commonest kind."""
         wanted = self._settings.shape
         fitting: list[Packets] = []
         for packets in parser.take():

@@ -82,7 +82,7 @@ def detect(reference: Reference, samples: Signatures, group: np.ndarray, ignored
 
 @dataclass(eq=False)
 class _Test:
-    """Of the residuals of new samples against those of held-out ones. The scores have a value for each array."""
+    """Tests the residuals of new samples against those of held-out ones. The scores have a value for each array."""
 
     usual: Residuals
     new: Residuals

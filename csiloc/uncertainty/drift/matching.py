@@ -13,7 +13,7 @@ from csiloc.uncertainty.drift.reference import Reference, Signatures
 NEIGHBOURS, SHORTLIST = 6, 40
 VALUES_AT_ONCE = 2**22
 CLOSEST = 1e-2
-"""Between shapes of length 1. Nearer than this is the same, but for rounding."""
+"""Shapes, which have length 1, are the same but for rounding if they are closer than this."""
 CLEAR_DB = 8.0
 """An access point this far above the survey's weakest readings is heard by any phone."""
 GRAIN_DB = 2.0
@@ -150,13 +150,13 @@ def _common(values: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Over axis 1; NaN where the mask holds nothing."""
+    """The mean of the masked values along axis 1; NaN where there are none."""
     count = mask.sum(1)
     return np.where(count > 0, np.where(mask, values, 0).sum(1) / count.clip(1), np.nan)
 
 
 def median(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """Of the values that are not NaN. Unlike NumPy's, it is quick on many short columns, and quiet on an empty one."""
+    """`np.nanmedian`, but quick on many short columns, and quiet on an empty one."""
     ordered, count = np.sort(values, axis), np.isfinite(values).sum(axis, keepdims=True)
     low, high = (np.take_along_axis(ordered, index.clip(0), axis) for index in ((count - 1) // 2, count // 2))
     return np.asarray(((low + high) / 2).squeeze(axis))

@@ -9,7 +9,7 @@ from csiloc.layout import Layout, Measurements
 from csiloc.survey import Survey
 
 MOST_SHAPE_VALUES = 96
-"""Of one array. Subcarriers are averaged into bands to stay within it."""
+"""The most values that are kept of one array's channel. Subcarriers are averaged into bands to stay within it."""
 CELL_DEPTH, CELLS_IN_A_BLOCK = 7, 8
 """The floor is halved into 128 cells, each about one spot, which make 16 blocks, each a part of the floor."""
 

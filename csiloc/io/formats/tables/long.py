@@ -33,7 +33,7 @@ ALIASES = {
     ),
     "rssi": ("rssi", "rss", "rssi_dbm", "signal_strength", "signal", "signal_level", "level", "dbm"),
 }
-"""Of several such columns, the first is taken."""
+"""The names that each column may have. Where a table has several of them, the earliest in this list is read."""
 WINDOW_SECONDS = 1.0
 """Readings that arrive one by one, as a beacon's do, are gathered for this long: about the time that a scan takes."""
 LONGEST_SCAN = 10.0
