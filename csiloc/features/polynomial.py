@@ -4,10 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from csiloc.features.base import along_subcarriers
+from csiloc.features.base import along_subcarriers, magnitude
 
 OVERLAP = 22 / 924
 SUBCARRIERS_PER_SECTION = 48
+STRIP_VALUES = 2**17
+"""Half a megabyte of magnitudes, which a core's own cache holds."""
 
 
 def section_bounds(subcarriers: int, sections: int) -> list[tuple[int, int]]:
@@ -43,11 +45,11 @@ class SectionedFit:
         self.analysis = basis.reshape(size, -1).astype(np.float32)
         self.synthesis = (basis * blend).reshape(size, -1).T.astype(np.float32)
 
-    def coefficients(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray | bool]:
-        """The coefficients, and a mask of those within each section's chosen degree."""
-        coefficients = along_subcarriers(spectra, self.analysis)
+    def coefficients(self, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray | bool]:
+        """Those of the magnitudes, and a mask of the ones within each section's chosen degree."""
         if self.fewest_terms == self.terms:
-            return coefficients, True
+            return self._project(channels), True
+        coefficients = self._project(spectra := magnitude(channels))
         # The residual alone always favours the highest degree, so the Bayesian information criterion chooses.
         terms = np.arange(1, self.terms + 1)
         lengths = np.diff(self.bounds)
@@ -56,6 +58,20 @@ class SectionedFit:
         residual = np.maximum(energy - explained, 1e-6 * energy + 1e-300)
         criterion = np.where(terms < self.fewest_terms, np.inf, lengths * np.log(residual) + terms * np.log(lengths))
         return coefficients, (terms <= criterion.argmin(-1)[..., None] + 1).reshape(coefficients.shape)
+
+    def _project(self, channels: np.ndarray) -> np.ndarray:
+        """A large block with its samples on the fastest axis goes in strips of subcarriers, which stay in the cache."""
+        if channels.size <= STRIP_VALUES or not channels.T.flags.c_contiguous:
+            return along_subcarriers(magnitude(channels), self.analysis)
+        rows = channels.T.reshape(len(self.analysis), -1)
+        height = max(STRIP_VALUES // rows.shape[1], 2 * self.terms)
+        basis = self.analysis.T.reshape(len(self.bounds), self.terms, -1)
+        sums = np.zeros((*basis.shape[:2], rows.shape[1]), np.result_type(rows.real, basis))
+        for section, (start, stop) in enumerate(self.bounds):
+            for first in range(start, stop, height):
+                strip = slice(first, min(first + height, stop))
+                sums[section] += basis[section, :, strip] @ magnitude(rows[strip])
+        return sums.reshape(-1, *channels.T.shape[1:]).T
 
     def line(self, spectra: np.ndarray) -> np.ndarray:
         """The fitted line at every subcarrier."""

@@ -42,9 +42,10 @@ class Slopes(Feature):
         return np.diff(points) if self.differences and count > 1 else points
 
     def extract(self, channels: np.ndarray) -> np.ndarray:
-        spectra = magnitude(channels)
-        coefficients, kept = self.polynomial.coefficients(spectra)
-        if self.augmented is not None:
+        if self.augmented is None:
+            coefficients, kept = self.polynomial.coefficients(channels)
+        else:
+            coefficients, kept = self.polynomial.coefficients(spectra := magnitude(channels))
             coefficients = self._scattered(spectra, coefficients * kept)
         return along_subcarriers(coefficients if kept is True else coefficients * kept, self._readout)
 

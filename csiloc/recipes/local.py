@@ -40,15 +40,14 @@ class LocalRunner:
     """Threads, with the features in memory."""
 
     def extract(self, survey: Survey, data: Dataset, features: list[Feature]) -> None:
-        widths = [block.shape[1] for block in extract_block(survey, data.layout, features, slice(0, 1))]
-        tables = [np.empty((len(survey), width), np.float32) for width in widths]
+        tables: dict[str, np.ndarray] = {}
 
         def fill(rows: slice) -> None:
-            for table, block in zip(tables, extract_block(survey, data.layout, features, rows), strict=True):
-                table[rows] = block
+            for feature, block in zip(features, extract_block(survey, data.layout, features, rows), strict=True):
+                tables.setdefault(feature.name, np.empty((len(survey), block.shape[1]), np.float32))[rows] = block
 
         map_threads(fill, survey.blocks(), "Features")
-        data.features.update({feature.name: table for feature, table in zip(features, tables, strict=True)})
+        data.features.update(tables)
 
     def fit(self, specs: Sequence[MemberSpec], data: Dataset) -> list[Fitted]:
         threads = threads_per_member(len(specs))

@@ -69,6 +69,15 @@ def test_slopes_match_polyfit_of_each_spectrum():
     np.testing.assert_allclose(Slopes(grid(924)).transform(csi), np.reshape(expected, (3, 130)), atol=2e-5)
 
 
+@pytest.mark.parametrize("settings", [{}, {"degree": (4, 8)}, {"sections": 1}, {"augmented": 0}])
+@pytest.mark.parametrize("form", [np.asarray, np.abs])
+def test_slopes_are_the_same_with_samples_on_the_fastest_axis(settings, form):
+    csi, slopes = form(channels((150, 2, 3, 500), noise=0.1)), Slopes(grid(500), **settings)
+    close = np.isclose(slopes.transform(np.asfortranarray(csi)), slopes.transform(csi), rtol=0, atol=2e-5)
+    # Rounding may tip the choice between two degrees that fit equally well.
+    assert close.mean() > 0.998 if "degree" in settings else close.all()
+
+
 @pytest.mark.parametrize("degree", [4, 6, 8])
 def test_chosen_degree_is_the_true_one_not_the_highest(degree):
     rng = np.random.default_rng(degree)
