@@ -39,7 +39,7 @@ class Rows(Protocol):
 
 def block_rows(shape: tuple[int, ...]) -> int:
     """How many samples of a `csi` array of this shape make one block."""
-    return int(np.clip(BLOCK_VALUES // max(prod(shape[1:]), shape[1]), 1, 8192))
+    return min(max(BLOCK_VALUES // max(prod(shape[1:]), shape[1]), 1), 8192)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,8 +168,9 @@ class Survey:
 
     def blocks(self, most: int | None = None) -> list[slice]:
         """Slices that cover the samples, each small enough to hold in memory."""
-        step = min(block_rows(self.shape), most or len(self))
-        return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+        samples = len(self)
+        step = min(block_rows(self.shape), most or samples)
+        return [slice(start, min(start + step, samples)) for start in range(0, samples, step)]
 
     def channels(self, rows: slice = slice(None)) -> np.ndarray:
         """`csi[rows]` as complex64 or float32, with zeros where an array did not hear the packet."""

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from csiloc.ensemble.combiner import Combined, Combiner, stacked
+from csiloc.ensemble.combiner import Candidates, Combined, Combiner, stacked, uncertainties
 from csiloc.estimators.base import Prediction, distance
 from csiloc.settings import MixingRule
 from csiloc.survey import content_ids
@@ -64,7 +64,6 @@ class Mixer(Combiner):
 
     def combine(self, predictions: Sequence[Prediction]) -> Combined:
         estimate = mix(stacked(predictions), self.rule, self.errors, self.power)
-        uncertainty = np.mean([np.log(prediction.uncertainty) for prediction in predictions], 0)
-        spreads = [prediction.spread(estimate) for prediction in predictions]
-        scores = np.column_stack([np.log(np.mean(spreads, 0) + GRAIN * self.errors.min() + 1e-9), uncertainty])
+        spread = Candidates(predictions).spreads(estimate[:, None]).mean(1) + GRAIN * self.errors.min() + 1e-9
+        scores = np.array([np.log(spread), np.log(uncertainties(predictions)).mean(1)]).T
         return Combined(estimate, np.full((len(estimate), len(predictions)), 1 / len(predictions)), scores)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from csiloc.ensemble.combiner import Combined, Combiner
+from csiloc.ensemble.combiner import Candidates, Combined, Combiner, softmax, stacked, uncertainties
 from csiloc.estimators.base import Prediction, distance
 from csiloc.estimators.candidates import draws, geometric_median
 
@@ -18,20 +18,18 @@ EVIDENCE_LIMIT, LEAST_SCALE = 4.0, 0.1
 GRAIN = 0.05
 """As a share of the best member's expected error. A spread finer than this means nothing."""
 SOFT_STEPS = 3
-AT_ONCE = 512
+AT_ONCE = 256
 """Samples whose candidates stay in the processor's cache."""
 MOST_ROWS, DRAWS, ITERATIONS = 3000, 4, 30
 
 
-def _evidence(predictions: Sequence[Prediction], grain: float) -> np.ndarray:
+def _evidence(predictions: Sequence[Prediction], candidates: Candidates, grain: float) -> np.ndarray:
     """(samples, members, 2) logarithms of each member's uncertainty and spread."""
-    return np.log([[each.uncertainty, each.spread(each.estimate) + grain] for each in predictions]).transpose(2, 0, 1)
+    return np.log([uncertainties(predictions), candidates.spreads(stacked(predictions)) + grain]).transpose(1, 2, 0)
 
 
 def _shares(design: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    logits = np.einsum("nme,me->nm", design, slopes)
-    weights = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(weights / weights.sum(1, keepdims=True))
+    return softmax(np.einsum("nme,me->nm", design, slopes))
 
 
 def _disagreement(predictions: Sequence[Prediction], rng: np.random.Generator) -> np.ndarray:
@@ -82,9 +80,10 @@ class Pool(Combiner):
         rows = rng.permutation(len(true))[:MOST_ROWS]
         predictions, true, share = [each[rows] for each in predictions], true[rows], importance[rows]
         share = share / share.sum()
-        errors, apart = np.column_stack([each.spread(true) for each in predictions]), _disagreement(predictions, rng)
+        candidates = Candidates(predictions)
+        errors, apart = candidates.spreads(true[:, None]), _disagreement(predictions, rng)
         grain = GRAIN * float((share @ errors).min()) + 1e-6
-        evidence = _evidence(predictions, grain)
+        evidence = _evidence(predictions, candidates, grain)
         prior = np.tile(PRIOR_SLOPES, (len(predictions), 1))
         prior[:, 2] = np.log(favour or 1)
         pool = cls(grain, np.median(evidence, 0), evidence.std(0) + LEAST_SCALE, prior)
@@ -117,20 +116,20 @@ class Pool(Combiner):
     def combine(self, predictions: Sequence[Prediction]) -> Combined:
         if (count := len(predictions[0].estimate)) <= AT_ONCE:
             return self._combined(predictions)
-        blocks = np.array_split(np.arange(count), count // AT_ONCE + 1)
+        blocks = [slice(start, start + AT_ONCE) for start in range(0, count, AT_ONCE)]
         parts = [self._combined([each[rows] for each in predictions]) for rows in blocks]
         return Combined(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _combined(self, predictions: Sequence[Prediction]) -> Combined:
-        design = self._design(_evidence(predictions, self.grain))
+        candidates = Candidates(predictions)
+        design = self._design(_evidence(predictions, candidates, self.grain))
         shares = _shares(design, self.slopes)
-        points = np.concatenate([each.points for each in predictions], 1)
-        weights = np.hstack([each.weights * shares[:, [number]] for number, each in enumerate(predictions)])
+        points, weights = candidates.points, candidates.shared(shares.astype(np.float32))
         estimate = self._estimate(points, weights)
         gaps = distance(points, estimate[:, None])
         # The mean square is the more sensitive to a far place that is unlikely, as the radius must be.
-        spreads = np.column_stack([np.vecdot(gaps, weights), np.sqrt(np.vecdot(gaps * gaps, weights))])
-        return Combined(estimate, shares, np.column_stack([np.log(spreads + self.grain), design[..., 0].mean(1)]))
+        spreads = np.array([np.vecdot(gaps, weights), np.sqrt(np.vecdot(gaps * gaps, weights))])
+        return Combined(estimate, shares, np.array([*np.log(spreads + self.grain), design[..., 0].mean(1)]).T)
 
 
 class SoftPool(Pool):
@@ -142,6 +141,6 @@ class SoftPool(Pool):
     def _estimate(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
         estimate = weights[:, None] @ points
         for _ in range(SOFT_STEPS):
-            pull = weights / np.hypot(distance(points, estimate), self.grain / GRAIN)
-            estimate = (pull / pull.sum(1, keepdims=True))[:, None] @ points
+            pull = weights / np.sqrt(np.square(distance(points, estimate)) + (self.grain / GRAIN) ** 2)
+            estimate = pull[:, None] @ points / pull.sum(1)[:, None, None]
         return np.asarray(estimate[:, 0])

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from csiloc.ensemble.combiner import Combined, Combiner, stacked
+from csiloc.ensemble.combiner import Candidates, Combined, Combiner, softmax, stacked, uncertainties
 from csiloc.estimators.base import Prediction, distance
 
 MEDIAN_STEPS = 4
@@ -22,21 +22,13 @@ def _pairs(members: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(members, 1)
 
 
-def _evidence(predictions: Sequence[Prediction], estimates: np.ndarray, grain: float) -> np.ndarray:
+def _evidence(
+    predictions: Sequence[Prediction], candidates: Candidates, estimates: np.ndarray, grain: float
+) -> np.ndarray:
     """(samples, 2 members + pairs) logarithms: each member's uncertainty and spread, and each pair's disagreement."""
     first, second = _pairs(len(predictions))
-    lengths = [
-        *(prediction.spread(prediction.estimate) for prediction in predictions),
-        distance(estimates[:, first], estimates[:, second]),
-    ]
-    return np.log(
-        np.column_stack([*(prediction.uncertainty for prediction in predictions), np.column_stack(lengths) + grain])
-    )
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(weights / weights.sum(1, keepdims=True))
+    apart = distance(estimates.take(first, 1), estimates.take(second, 1))
+    return np.log(np.concatenate([uncertainties(predictions), candidates.spreads(estimates) + grain, apart + grain], 1))
 
 
 @dataclass(eq=False)
@@ -61,7 +53,7 @@ class Stacker(Combiner):
         offsets = estimates - true[:, None]
         errors = distance(estimates, true[:, None])
         grain = float(np.quantile(errors, 0.25, axis=0).min()) + 1e-4
-        evidence = _evidence(predictions, estimates, grain)
+        evidence = _evidence(predictions, Candidates(predictions), estimates, grain)
         centre, scale = evidence.mean(0), evidence.std(0) + 0.05
         design = np.column_stack([(evidence - centre) / scale, np.ones(len(true))])
         share = importance / (importance @ errors.min(1) + grain * importance.sum())
@@ -76,7 +68,7 @@ class Stacker(Combiner):
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             parameters = flat.reshape(-1, count)
-            weights = _softmax(design @ parameters)
+            weights = softmax(design @ parameters)
             offset = np.einsum("nm,nmd->nd", weights, offsets)
             error = np.sqrt(np.vecdot(offset, offset) + (0.1 * grain) ** 2)
             pull = np.einsum("nmd,nd->nm", offsets - offset[:, None], offset) * weights * (share / error)[:, None]
@@ -87,16 +79,15 @@ class Stacker(Combiner):
         return cls(grain, centre, scale, best[:-1], best[-1])
 
     def combine(self, predictions: Sequence[Prediction]) -> Combined:
-        estimates = stacked(predictions)
-        evidence = (_evidence(predictions, estimates, self.grain) - self.centre) / self.scale
-        weights = _softmax(evidence @ self.slopes + self.bias)
+        estimates, candidates = stacked(predictions), Candidates(predictions)
+        evidence = (_evidence(predictions, candidates, estimates, self.grain) - self.centre) / self.scale
+        weights = softmax(evidence @ self.slopes + self.bias)
         estimate = (weights[:, None] @ estimates)[:, 0]
         # Towards the weighted geometric median: where members name different places, their mean is at none of them.
         for _ in range(MEDIAN_STEPS):
             pull = weights / (distance(estimates, estimate[:, None]) + AGREEMENT * self.grain)
             estimate = (pull[:, None] @ estimates)[:, 0] / pull.sum(1, keepdims=True)
-        spreads = np.column_stack([prediction.spread(estimate) for prediction in predictions])
-        uncertainties = evidence[:, : len(predictions)]
-        lengths = np.column_stack([np.vecdot(weights, spreads), spreads.mean(1)])
-        scores = [np.log(lengths + self.grain), np.vecdot(weights, uncertainties), uncertainties.mean(1), weights]
-        return Combined(estimate, weights, np.column_stack(scores))
+        both = np.array([candidates.spreads(estimate[:, None]), evidence[:, : len(predictions)]])
+        (spread, uncertainty), (mean_spread, mean_uncertainty) = np.vecdot(both, weights), both.mean(2)
+        scores = [np.log(spread + self.grain), np.log(mean_spread + self.grain), uncertainty, mean_uncertainty]
+        return Combined(estimate, weights, np.array([*scores, *weights.T]).T)

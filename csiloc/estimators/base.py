@@ -10,6 +10,8 @@ from csiloc.parameters import Parametrized
 
 Blocks = Sequence[np.ndarray]
 """A (samples, features) array for each of a member's features."""
+FEW_VALUES = 1024
+"""Below this, NumPy takes longer to start a loop than to run it."""
 
 
 @dataclass(eq=False)
@@ -17,7 +19,7 @@ class Prediction:
     """Where one estimator puts some samples.
 
     estimate: (samples, axes).
-    points, weights: (samples, count, axes) and (samples, count), the candidate positions, likeliest first.
+    points, weights: (samples, count, axes) and (samples, count), the candidate positions.
     uncertainty: (samples,), positive, larger for input that is far from what it learned.
     """
 
@@ -51,11 +53,11 @@ class Prediction:
             np.concatenate([prediction.uncertainty for prediction in predictions]),
         )
 
-    def __getitem__(self, rows: np.ndarray) -> "Prediction":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Prediction":
         return Prediction(self.estimate[rows], self.points[rows], self.weights[rows], self.uncertainty[rows])
 
     def top(self, count: int | np.ndarray) -> "Prediction":
-        """The prediction from the likeliest `count` points alone. The count may differ from sample to sample."""
+        """From a kNN's first `count` points alone, which are the nearest. The count may differ between samples."""
         weights = self.weights[:, : np.max(count)]
         kept = np.arange(weights.shape[1]) < np.reshape(count, (-1, 1))
         return Prediction.among(self.points[:, : np.max(count)], weights * kept, self.uncertainty)
@@ -116,6 +118,10 @@ class Estimator(Parametrized):
 
 def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Euclidean, over the last axis."""
-    difference = first - second
-    result: np.ndarray = np.sqrt(np.einsum("...i,...i->...", difference, difference))
-    return result
+    if max(first.size, second.size) < FEW_VALUES or not 0 < first.shape[-1] <= 3:
+        return np.sqrt(np.vecdot(difference := first - second, difference))
+    # NumPy's loops are slow along so short an axis.
+    squares = np.square(first[..., 0] - second[..., 0])
+    for axis in range(1, first.shape[-1]):
+        squares += np.square(first[..., axis] - second[..., axis])
+    return np.asarray(np.sqrt(squares))

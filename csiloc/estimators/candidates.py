@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from csiloc.estimators.neighbours.search import pick
+
 MEDIAN_STEPS, OVERRELAXATION = 6, 1.5
 """Weiszfeld's steps are short. They converge when lengthened by any factor below 2 (Ostresh, 1978)."""
 MEDIAN_GRAIN = 0.02
@@ -14,7 +16,7 @@ def geometric_median(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights = weights.astype(np.float32, copy=False)
     likeliest = points[np.arange(len(points)), weights.argmax(1)]
     # With the axes first, every step runs over contiguous rows.
-    offsets = np.ascontiguousarray(np.moveaxis(points - likeliest[:, None], 2, 0), np.float32)
+    offsets = np.ascontiguousarray(points.transpose(2, 0, 1) - likeliest.T[..., None], np.float32)
 
     def gaps(around: np.ndarray) -> np.ndarray:
         moved = offsets - around[..., None]
@@ -34,28 +36,21 @@ def geometric_median(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def draws(weights: np.ndarray, count: int, start: float | np.ndarray = 0.5) -> np.ndarray:
     """(samples, count) columns, at even steps through each row's weight: systematic resampling (Kitagawa, 1996)."""
-    total = weights.cumsum(1, dtype=float)
-    row = np.arange(len(weights))[:, None]
-    found = np.searchsorted(
-        (total / total[:, -1:].clip(1e-300) + row).ravel(), (np.arange(count) + start) / count + row
-    )
-    return np.asarray((found - row * weights.shape[1]).clip(0, weights.shape[1] - 1))
+    total, row = weights.cumsum(1, dtype=float), np.arange(len(weights))[:, None]
+    total /= np.maximum(total[:, -1:], 1e-300)
+    found = (total + row).ravel().searchsorted((np.arange(count) + start) / count + row) - row * weights.shape[1]
+    return np.asarray(np.minimum(np.maximum(found, 0), weights.shape[1] - 1))
 
 
 def fewer(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `CANDIDATES` columns of each row, likeliest first, and their weights.
+    """`CANDIDATES` columns of each row, and their weights; or all columns, if there are not many more.
 
     Draws stand for all but the likeliest, since dropping the rest would make a vague posterior look sure.
     """
-    if weights.shape[1] <= CANDIDATES:
-        columns = np.argsort(-weights, axis=1)
-        return columns, np.take_along_axis(weights, columns, 1)
-    best, rest, count = (
-        np.argpartition(-weights, LIKELIEST, axis=1)[:, :LIKELIEST],
-        weights.copy(),
-        CANDIDATES - LIKELIEST,
-    )
-    np.put_along_axis(rest, best, 0, 1)
-    shares = np.hstack([np.take_along_axis(weights, best, 1), np.repeat(rest.sum(1, keepdims=True) / count, count, 1)])
-    order = np.argsort(-shares, axis=1)
-    return np.take_along_axis(np.hstack([best, draws(rest, count)]), order, 1), np.take_along_axis(shares, order, 1)
+    rows, width = weights.shape
+    if width <= 2 * CANDIDATES:
+        return np.arange(width)[None].repeat(rows, 0), weights
+    best, rest, count = weights.argpartition(-LIKELIEST, 1)[:, -LIKELIEST:], weights.copy(), CANDIDATES - LIKELIEST
+    rest[np.arange(rows)[:, None], best] = 0
+    shares = np.concatenate([pick(weights, best), (rest.sum(1, keepdims=True) / count).repeat(count, 1)], 1)
+    return np.concatenate([best, draws(rest, count)], 1), shares

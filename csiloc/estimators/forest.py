@@ -12,6 +12,8 @@ from csiloc.estimators.sampling import place_numbers, spread_over, visits
 
 USUAL_STRAYS = 0.02
 """The share of a familiar sample's values that may lie outside the range of those that were learned from."""
+LEVELS_AT_ONCE = 4
+"""Asking whether all samples have reached a leaf costs as much as a level does."""
 
 
 class Forest(Estimator):
@@ -68,7 +70,7 @@ class Forest(Estimator):
         return self
 
     def predict(self, blocks: Blocks) -> Prediction:
-        values = np.hstack(blocks, dtype=np.float32)
+        values = np.concatenate(blocks, 1, dtype=np.float32)
         label = self.labels_[self._leaves(values)]
         strays = ((values < self.bounds_[0]) | (values > self.bounds_[1])).mean(1) + USUAL_STRAYS
         if self.classes:
@@ -78,17 +80,16 @@ class Forest(Estimator):
         # The positions are in order along the first axis, so evenly spaced votes stand for all.
         label.sort(1)
         count = min(self.trees, CANDIDATES)
-        points = self.targets_[label[:, ((np.arange(count) + 0.5) * self.trees / count).astype(int)]]
-        return Prediction(
-            self.targets_[label].mean(1), points, np.full(points.shape[:2], 1 / count, np.float32), strays
-        )
+        points = self.targets_.take(label[:, ((np.arange(count) + 0.5) * self.trees / count).astype(int)], 0)
+        return Prediction.among(points, np.ones(points.shape[:2], np.float32), strays)
 
     def _leaves(self, values: np.ndarray) -> np.ndarray:
         """(samples, trees) node numbers."""
         start, flat = np.arange(len(values))[:, None] * values.shape[1], values.ravel()
-        node, children = np.tile(self.roots_, (len(values), 1)), self.children_.ravel()
+        node, children = self.roots_[None].repeat(len(values), 0), self.children_.ravel()
         while True:
-            child = children[2 * node + (flat[start + self.splits_[node]] > self.thresholds_[node])]
-            if np.array_equal(child, node):
+            for _ in range(LEVELS_AT_ONCE):
+                before, right = node, flat.take(start + self.splits_.take(node)) > self.thresholds_.take(node)
+                node = children.take(node + node + right)
+            if (node == before).all():
                 return node
-            node = child

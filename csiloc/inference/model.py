@@ -152,7 +152,9 @@ class Model:
 
     def _located(self, samples: Samples) -> Posterior:
         environment = self.router.probabilities(samples) if self.router else np.ones((len(samples), 1))
-        if self.sites:
+        if len(self.sites) == 1 and not self.router:
+            posterior = self.site(0).infer(samples, self.calibration)
+        elif self.sites:
             named = environment.argmax(1)
             masks = {number: named == number for number in set(named.tolist())}
             parts = [self.site(number).infer(samples.select(mask), self.calibration) for number, mask in masks.items()]

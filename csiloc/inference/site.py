@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from csiloc.ensemble.combiner import Combiner
+from csiloc.ensemble.combiner import Candidates, Combiner
 from csiloc.estimators.base import Prediction
 from csiloc.inference.classifier import ZoneMap
 from csiloc.inference.member import Member, Samples
@@ -24,7 +24,7 @@ class EarlyExit:
 
     @staticmethod
     def scores(lead: Prediction) -> np.ndarray:
-        return np.log(np.column_stack([lead.uncertainty, lead.spread(lead.estimate) + 1e-3]))
+        return np.log([lead.uncertainty, lead.spread(lead.estimate) + 1e-3]).T
 
 
 @dataclass(eq=False)
@@ -70,7 +70,7 @@ class Site:
         if not sure.all():
             rest = samples.select(~sure)
             predictions = [
-                lead[~sure] if number == self.lead else rest.prediction(member)
+                (lead if rest is samples else lead[~sure]) if number == self.lead else rest.prediction(member)
                 for number, member in enumerate(self.members)
             ]
             estimate, weights, scores = self.combiner.combine(predictions)
@@ -94,10 +94,9 @@ class Site:
         novelty: np.ndarray,
         calibration: float,
     ) -> Posterior:
-        points = np.concatenate([prediction.points for prediction in predictions], 1)
-        weights = np.concatenate([each.weights * shares[:, [number]] for number, each in enumerate(predictions)], 1)
+        candidates = Candidates(predictions)
         radius, no_classes = np.minimum(calibration * scale, self.diagonal), np.empty((len(scale), 0))
         return Posterior(
-            estimate + self.origin, points + self.origin, weights, scale, radius, novelty,
+            estimate + self.origin, candidates.points + self.origin, candidates.shared(shares), scale, radius, novelty,
             self.trusts(radius, novelty), np.ones(len(scale), bool), no_classes, no_classes,
         )  # fmt: skip

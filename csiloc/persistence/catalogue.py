@@ -81,7 +81,7 @@ PARTS = {
     "discriminant": Part("estimators.neighbours.discriminant:Discriminant", "mean axes"),
     "knn": Part("estimators.neighbours.knn:NearestNeighbours", "k components whitening projection index targets"),
     "multi-view-knn": Part(
-        "estimators.neighbours.matcher:Matcher", "arrays components classes metrics vectors targets patches"
+        "estimators.neighbours.matcher:Matcher", "arrays components classes metrics vectors targets patches pages"
     ),
     "kernel-ridge": Part(
         "estimators.kernel_ridge:KernelRidge",
@@ -108,7 +108,7 @@ PARTS = {
     "reception": Part("estimators.scans.readings:Reception", "columns sensitivity"),
     "radio-map": Part("estimators.scans.radio_map:RadioMap", "seed reception points level chance variance"),
     "scan-knn": Part(
-        "estimators.scans.matcher:ScanMatcher", "examples classes seed reception scans targets reach weights"
+        "estimators.scans.matcher:ScanMatcher", "examples classes seed reception scans targets pages reach weights"
     ),
     "scan-mlp": Part("estimators.scans.network:ScanNetwork", "width steps classes seed reception centre scale weights"),
     "custom-estimator": Part("estimators.custom:CustomEstimator", "path params seed projection archive neighbours"),

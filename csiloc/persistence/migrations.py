@@ -72,7 +72,7 @@ def _completed(tag: str, fields: Fields) -> Fields:
         case "member":
             return fields | {"offset": None}
         case "multi-view-knn" if "vectors" in fields:
-            return {"patches": None} | fields
+            return {"patches": None, "pages": 0} | fields
         case "member-spec":
             site = fields.pop("site")
             task = _part("task", kind="environment" if site is None else "position", environment=site or "")

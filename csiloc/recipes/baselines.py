@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from csiloc.estimators.base import distance
-from csiloc.estimators.neighbours.knn import largest
+from csiloc.estimators.neighbours.search import largest
 from csiloc.features.base import Feature
 from csiloc.features.levels import Levels
 from csiloc.features.slopes import Slopes

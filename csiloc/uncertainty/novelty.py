@@ -1,6 +1,7 @@
 """Novelty detection: telling measurements that are unlike any in the survey."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,6 @@ class Subspace:
         axes, variance = principal_axes(vectors, min(MOST_AXES, 1 + vectors.shape[1] // 2))
         return cls(projection, axes, (1 / variance).astype(np.float32))
 
-    def scores(self, blocks: Blocks) -> np.ndarray:
-        """(samples, 2): the squared residual, and Hotelling's T-squared (Jackson and Mudholkar, 1979)."""
-        vectors = self.projection.transform(blocks)
-        inside, total = np.square(vectors @ self.axes), np.vecdot(vectors, vectors)
-        return np.column_stack([np.maximum(total - inside.sum(1), 1e-4 * total), inside @ self.precision])
-
 
 @dataclass(eq=False)
 class NoveltyDetector:
@@ -56,22 +51,33 @@ class NoveltyDetector:
             subspaces.append(Subspace.fit([block[heard] for block in view] if heard.sum() > 1 else view))
         return cls(features, subspaces, np.full(3, np.inf))
 
-    def view_scores(self, blocks: Blocks) -> np.ndarray:
-        """(samples, views, 2) subspace scores; NaN for one of several views that heard nothing."""
-        views = _views(blocks, len(self.subspaces))
-        scores = np.stack([subspace.scores(view) for subspace, view in zip(self.subspaces, views, strict=True)], 1)
-        if len(views) > 1:
-            scores[~np.column_stack([_heard(view) for view in views])] = np.nan
-        return scores
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, ...]:
+        """The subspaces' means, gains, axes and precisions, with the views on the first axis."""
+        means, gains, axes, precisions, most = [], [], [], [], max(len(each.precision) for each in self.subspaces)
+        for each in self.subspaces:
+            means.append(np.concatenate(each.projection.means_)[None])
+            gains.append(np.repeat(each.projection.gains_, list(map(len, each.projection.means_)))[None])
+            axes.append(np.pad(each.axes, ((0, 0), (0, most - len(each.precision)))))
+            precisions.append(np.pad(each.precision, (0, most - len(each.precision)))[None])
+        return tuple(np.array(each, np.float32) for each in (means, gains, axes, precisions))
 
     def subspace_scores(self, blocks: Blocks) -> np.ndarray:
-        """(samples, 2) geometric means over the views that heard the sample."""
-        logs = np.log(self.view_scores(blocks).clip(1e-30))
-        return np.asarray(np.exp(np.nansum(logs, 1) / np.isfinite(logs).sum(1).clip(1)))
+        """(samples, 2): the squared residual, and Hotelling's T-squared (Jackson and Mudholkar, 1979).
+
+        Each is the geometric mean over the views that heard the sample.
+        """
+        means, gains, axes, precisions = self._stacked
+        values = np.concatenate([block.reshape(len(block), len(means), -1) for block in blocks], 2).swapaxes(0, 1)
+        heard, vectors = values.any(2) | (len(means) == 1), (values - means) * gains
+        inside, total = np.square(vectors @ axes), np.vecdot(vectors, vectors)
+        scores = np.array([np.maximum(total - inside.sum(2), 1e-4 * total), np.vecdot(inside, precisions)])
+        logs = (np.log(np.maximum(scores, 1e-30)) * heard).sum(1)
+        return np.asarray(np.exp(logs / np.maximum(heard.sum(0), 1)).T)
 
     def novelty(self, subspace_scores: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
         """(samples,) the largest of the scores over its limit: above 1 for a novel sample."""
-        return np.asarray((np.column_stack([subspace_scores, uncertainty]) / self.limits.clip(1e-30)).max(1))
+        return np.asarray((np.array([*subspace_scores.T, uncertainty]).T / np.maximum(self.limits, 1e-30)).max(1))
 
 
 def _views(blocks: Blocks, count: int) -> list[list[np.ndarray]]:

@@ -21,7 +21,6 @@ def test_fewer_candidates_keep_a_vague_posterior_vague():
     weights = np.exp(-np.arange(300) / 150)[None]
     columns, shares = fewer(weights / weights.sum())
     assert columns.shape == (1, CANDIDATES)
-    assert (np.diff(shares) <= 0).all()
     assert np.vecdot(columns, shares) == pytest.approx(np.average(np.arange(300), weights=weights[0]), rel=0.02)
 
 

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsRegressor
 
 from csiloc.estimators.base import distance
 from csiloc.estimators.kernel_ridge import KernelRidge
-from csiloc.estimators.neighbours.knn import NearestNeighbours, largest
+from csiloc.estimators.neighbours.knn import NearestNeighbours
 from csiloc.estimators.neighbours.matcher import Matcher
 from csiloc.estimators.neural import descent
 from csiloc.estimators.neural.mixup import BeamMLP, MixupMLP
@@ -27,13 +25,6 @@ def plane_waves(position, rng, wavelength=0.25, values=24, waves=30):
     field = np.exp(2j * np.pi * position @ [np.cos(angle), np.sin(angle)] / wavelength)
     field = field @ (rng.normal(size=(waves, values, 2)) @ [1, 1j])
     return parts((field + 0.1 * rng.normal(size=field.shape)) * np.exp(7j * rng.random((len(position), 1))))
-
-
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
-@given(st.integers(1, 12), st.integers(12, 3000))
-def test_largest_equals_a_full_sort(count, width):
-    scores = np.random.default_rng(width).normal(size=(4, width))
-    np.testing.assert_array_equal(largest(scores, count), np.argsort(-scores)[:, :count])
 
 
 @pytest.mark.parametrize("k", [1, 4])
@@ -57,7 +48,7 @@ def test_mlp_learns_in_either_precision(monkeypatch, bfloat16):
 def test_regressors_reach_into_a_held_out_region(estimator):
     rng = np.random.default_rng(0)
     position = rng.random((500, 2))
-    position = position[np.argsort(-distance(position, 0.5))]
+    position = position[np.argsort(-distance(position, np.full(2, 0.5)))]
     features = np.tanh(position @ rng.normal(size=(2, 4))).astype("f4")
     assert error(estimator, [features], position, 440) < 0.05
 

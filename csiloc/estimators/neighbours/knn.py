@@ -7,47 +7,9 @@ from typing import Self
 import numpy as np
 
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
+from csiloc.estimators.neighbours.search import dot_products, largest, pick
 from csiloc.estimators.projection import Projection
 from csiloc.parameters import Parametrized
-
-SCORES_AT_ONCE = 2**22
-BUNDLE = 32
-
-
-def largest(scores: np.ndarray, count: int) -> np.ndarray:
-    """(rows, count) columns of each row's largest scores, largest first."""
-    rows, width = scores.shape
-    if count == 1:
-        return scores.argmax(1)[:, None]
-    each = np.arange(rows)[:, None]
-    columns = None
-    if width >= 4 * BUNDLE * count:
-        # The winners lie in the `count` bundles with the highest maxima, so only those are partitioned.
-        stride = width // BUNDLE
-        best = largest(scores[:, : stride * BUNDLE].reshape(rows, BUNDLE, stride).max(1), count)
-        columns = (best[..., None] + stride * np.arange(BUNDLE)).reshape(rows, -1)
-        columns = np.hstack([columns, np.tile(np.arange(stride * BUNDLE, width), (rows, 1))])
-        scores = scores[each, columns]
-    top = np.argpartition(scores, -count, axis=1)[:, -count:]
-    top = top[each, np.argsort(-scores[each, top], axis=1)]
-    return top if columns is None else columns[each, top]
-
-
-def most_similar(
-    queries: np.ndarray, vectors: np.ndarray, count: int, handicap: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of `vectors` with the largest dot product less `handicap`, and those scores; each (queries, count)."""
-    count = min(count, len(vectors))
-    rows, best = np.empty((len(queries), count), np.intp), np.empty((len(queries), count), np.float32)
-    step = max(64, SCORES_AT_ONCE // len(vectors))
-    for start in range(0, len(queries), step):
-        batch = slice(start, start + step)
-        scores = queries[batch] @ vectors.T
-        if handicap is not None:
-            scores -= handicap
-        rows[batch] = largest(scores, count)
-        best[batch] = np.take_along_axis(scores, rows[batch], 1)
-    return rows, best
 
 
 class Index(Parametrized):
@@ -62,7 +24,11 @@ class Index(Parametrized):
 
     def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the nearest vectors and their distances, each (queries, count), nearest first."""
-        rows, closeness = most_similar(queries, self.vectors, count, self._half_norms)
+        found = []
+        for scores in dot_products(queries, self.vectors):
+            scores -= self._half_norms
+            found.append((best := largest(scores, min(count, len(self.vectors))), pick(scores, best)))
+        rows, closeness = map(np.concatenate, zip(*found, strict=True))
         norms = np.einsum("ij,ij->i", queries, queries)[:, None]
         # Below this floor a distance is rounding error.
         return rows, np.sqrt(np.maximum(norms - 2 * closeness, 1e-6 * norms + 1e-12))

@@ -2,7 +2,6 @@
 
 from dataclasses import field
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -10,8 +9,7 @@ import numpy as np
 from csiloc.estimators import floor
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.neighbours.discriminant import Discriminant
-from csiloc.estimators.neighbours.knn import most_similar
-from csiloc.features.legendre import unit_norm
+from csiloc.estimators.neighbours.search import DotIndex, page_order, pick, worth_an_index
 
 MOST_PAIRS = 6000
 """Pairs of neighbours that each metric is learned from."""
@@ -27,7 +25,7 @@ SHARPNESS = 4
 """A candidate's weight falls with this power of its cost, times the root of the number of views that agree."""
 PATCH_RIDGE = 0.01
 """As a share of the mean squared gap. A patch has more samples than the floor has axes, so its weights need one."""
-QUERIES_AT_ONCE = 512
+SEARCHED_AT_ONCE, RANKED_AT_ONCE = 2048, 64
 
 
 class Matcher(Estimator):
@@ -37,6 +35,8 @@ class Matcher(Estimator):
     The locally linear weights (Roweis and Saul, 2000) that give the query from the samples around its best match
     then give its position from theirs.
     With `classes`, targets are one-hot rows, and the metric separates those.
+
+    pages_: how many pages of `vectors_` a query reads; 0 for all.
     """
 
     arrays: int = 1
@@ -46,11 +46,13 @@ class Matcher(Estimator):
     vectors_: np.ndarray = field(init=False)
     targets_: np.ndarray = field(init=False)
     patches_: np.ndarray | None = field(init=False)
+    pages_: int = field(init=False)
 
     def _views(self, blocks: Blocks) -> list[np.ndarray]:
-        return [
-            part for block in blocks for part in np.split(block, 1 if block.shape[1] % self.arrays else self.arrays, 1)
-        ]
+        divided = (
+            block.reshape(len(block), 1 if block.shape[1] % self.arrays else self.arrays, -1) for block in blocks
+        )
+        return [view for block in divided for view in block.swapaxes(0, 1)]
 
     def fit(self, blocks: Blocks, targets: np.ndarray, context: Context | None = None) -> Self:
         rng = np.random.default_rng(0)
@@ -61,7 +63,11 @@ class Matcher(Estimator):
         self.metrics_ = [Discriminant.fit(view[rows], view[partners], share) for view in views]
         if self.classes:
             blocks, targets = [block[rows] for block in blocks], targets[rows]
-        self.vectors_, self.targets_ = self._embed(blocks), targets
+        self.vectors_, self.targets_, self.pages_ = self._embed(blocks), targets, 0
+        if worth_an_index(len(targets)):
+            order = page_order(directions := self._directions(self.vectors_))
+            self.vectors_, self.targets_ = self.vectors_[order], targets[order]
+            self.pages_ = DotIndex.pages_to_read(directions[order], KEPT)
         self.patches_ = None if self.classes else self._patches()
         return self
 
@@ -74,58 +80,60 @@ class Matcher(Estimator):
         return patches
 
     def _embed(self, blocks: Blocks) -> np.ndarray:
-        return np.hstack(
-            [metric.transform(part) for metric, part in zip(self.metrics_, self._views(blocks), strict=True)]
-        )
+        views = zip(self.metrics_, self._views(blocks), strict=True)
+        return np.concatenate([metric.transform(view) for metric, view in views], 1)
 
     @cached_property
-    def _edges(self) -> list[int]:
-        return np.cumsum([0, *(metric.axes.shape[1] for metric in self.metrics_)]).tolist()
+    def _widths(self) -> np.ndarray:
+        return np.array([metric.axes.shape[1] for metric in self.metrics_])
 
     @cached_property
     def _membership(self) -> np.ndarray:
         """(axes, views), to average squares within each view."""
-        widths = np.diff(self._edges)
-        return np.repeat(np.eye(len(widths)) / widths, widths, 0).astype(np.float32)
+        return np.repeat(np.eye(len(self._widths)) / self._widths, self._widths, 0).astype(np.float32)
 
     def _directions(self, vectors: np.ndarray) -> np.ndarray:
         """Cosines are bounded, so their sum is a robust first pass that is still one matrix product."""
-        return np.hstack([unit_norm(vectors[:, start:stop]) for start, stop in pairwise(self._edges)])
+        lengths = np.sqrt(np.square(vectors) @ self._membership * self._widths, dtype=np.float32)
+        return np.asarray(vectors * (1 / (lengths + np.float32(1e-20))).repeat(self._widths, 1))
 
     @cached_property
-    def _known_directions(self) -> np.ndarray:
-        return self._directions(self.vectors_)
+    def _index(self) -> DotIndex:
+        return DotIndex(self._directions(self.vectors_), self.pages_)
 
     def predict(self, blocks: Blocks) -> Prediction:
-        queries = self._embed(blocks)
-        starts = range(0, len(queries), QUERIES_AT_ONCE)
-        return Prediction.joined([self._match(queries[start : start + QUERIES_AT_ONCE]) for start in starts])
+        queries, parts = self._embed(blocks), []
+        for start in range(0, len(queries), SEARCHED_AT_ONCE):
+            some = queries[start : start + SEARCHED_AT_ONCE]
+            rows = self._index.search(self._directions(some), SHORTLIST)
+            batches = (slice(at, at + RANKED_AT_ONCE) for at in range(0, len(some), RANKED_AT_ONCE))
+            parts += [self._ranked(some[batch], rows[batch]) for batch in batches]
+        return Prediction.joined(parts)
 
-    def _match(self, queries: np.ndarray) -> Prediction:
-        rows = most_similar(self._directions(queries), self._known_directions, SHORTLIST)[0]
-        gaps = self.vectors_[rows]
+    def _ranked(self, queries: np.ndarray, rows: np.ndarray) -> Prediction:
+        gaps = self.vectors_.take(rows, 0)
         gaps -= queries[:, None]
         squares = (np.square(gaps, out=gaps).reshape(-1, gaps.shape[-1]) @ self._membership).reshape(*rows.shape, -1)
-        heard = (np.abs(queries) @ self._membership > 0).astype(np.float32)
-        counts = heard.sum(1, keepdims=True).clip(1)
+        heard = np.sign(np.abs(queries) @ self._membership)
+        counts = np.maximum(heard.sum(1, keepdims=True), 1)
         cost = (np.log(squares + MATCH_FLOOR) @ heard[..., None])[..., 0] / counts
-        order = np.argsort(cost, axis=1)[:, :KEPT]
-        rows, cost = np.take_along_axis(rows, order, 1), np.take_along_axis(cost, order, 1)
+        order = cost.argsort(1)[:, :KEPT]
+        rows, cost = pick(rows, order), pick(cost, order)
         prediction = Prediction.among(
-            self.targets_[rows], np.exp(-SHARPNESS * np.sqrt(counts) * (cost - cost[:, :1])), np.exp(cost[:, 0])
+            self.targets_.take(rows, 0), np.exp(-SHARPNESS * np.sqrt(counts) * (cost - cost[:, :1])), np.exp(cost[:, 0])
         )
         if self.patches_ is not None:
             prediction.estimate = self._locally_linear(queries, self.patches_[rows[:, 0]])
         return prediction
 
     def _locally_linear(self, queries: np.ndarray, patch: np.ndarray) -> np.ndarray:
-        gaps = self.vectors_[patch] - queries[:, None]
-        gram = (gaps @ gaps.swapaxes(1, 2)).astype(float)
-        gram += (PATCH_RIDGE * np.einsum("nii->n", gram) / patch.shape[1] + 1e-9)[:, None, None] * np.eye(
-            patch.shape[1]
-        )
-        weights = np.linalg.solve(gram, np.ones((*patch.shape, 1)))
-        return np.asarray((weights * self.targets_[patch]).sum(1) / weights.sum(1))
+        gaps = self.vectors_.take(patch, 0)
+        gaps -= queries[:, None]
+        gram, size = (gaps @ gaps.swapaxes(1, 2)).astype(float), patch.shape[1]
+        diagonal = gram.reshape(len(gram), -1)[:, :: size + 1]
+        diagonal += diagonal.sum(1, keepdims=True) * (PATCH_RIDGE / size) + 1e-9
+        weights = np.linalg.solve(gram, np.ones(size))[:, None]
+        return np.asarray((weights @ self.targets_.take(patch, 0))[:, 0] / weights.sum(2))
 
 
 def _classmates(one_hot: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

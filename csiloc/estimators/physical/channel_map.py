@@ -14,7 +14,7 @@ import numpy as np
 
 from csiloc.estimators import floor
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
-from csiloc.estimators.neighbours.knn import largest
+from csiloc.estimators.neighbours.search import among_largest, pick
 from csiloc.estimators.snapshots import Whitener
 from csiloc.features.base import parts
 from csiloc.features.legendre import phasors
@@ -87,10 +87,12 @@ class ChannelMap(Estimator):
         probes = places[np.random.default_rng(0).permutation(len(places))[:128]]
         reach, patch = floor.tree(places).query(probes, range(1, min(PATCH, len(places)) + 1))
         radius = max(float(np.median(reach[:, -1])), REPEAT_DISTANCE)
+        # An array that heard nothing is predicted perfectly, which says nothing for the map.
+        heard = snapshots[:, patch[:, 0]].any(-1)
 
         def unexplained(length: float, noise: float) -> float:
             loadings, own = _loadings(places[patch], snapshots[:, patch], length, noise)
-            return float(np.square(np.abs(loadings[:, :, 0] / own[:, :1])).sum(-1).mean())
+            return float(np.square(np.abs(loadings[:, :, 0] / own[:, :1])).sum(-1)[heard].mean())
 
         tried = product((scale * radius for scale in SCALES), NOISES)
         self.unexplained_, self.length_, self.noise_ = min((unexplained(*pair), *pair) for pair in tried)
@@ -150,7 +152,7 @@ class ChannelMap(Estimator):
         """The anchors that hold most of each query's power. Real products are quicker than complex magnitudes."""
         halves = parts(np.concatenate([queries, 1j * queries], 1)) @ self._values
         halves = halves.reshape(2 * self.arrays, queries.shape[1], -1)
-        return largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
+        return among_largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
 
     def _match(self, queries: np.ndarray) -> Prediction:
         starts = range(0, queries.shape[1], SCANNED_AT_ONCE)
@@ -170,6 +172,5 @@ class ChannelMap(Estimator):
         order = np.argsort(cost, axis=1)
         points = self.anchors_[best]
         points[..., self.spanned_] += self.step_ * move
-        points = np.take_along_axis(points, order[..., None], 1)
-        cost = np.take_along_axis(cost, order, 1)
+        points, cost = points[np.arange(len(order))[:, None], order], pick(cost, order)
         return Prediction.among(points, np.exp(-SHARPNESS * (cost - cost[:, :1])), np.exp(cost[:, 0]))

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from csiloc.estimators import floor
-from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
-from csiloc.estimators.candidates import fewer, geometric_median
+from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
+from csiloc.estimators.candidates import fewer
 from csiloc.estimators.sampling import place_numbers, visits
 from csiloc.places import means
 
@@ -16,6 +16,9 @@ LEAST_HEARING, LEAST_SILENCE = 1e-4, 0.5
 """Added to the chance that a place hears an array, or does not. A link may fail anywhere, so silence says little."""
 HEARING_NEIGHBOURS, HEARING_PRIOR = 5, 2.0
 """What a place's neighbours heard counts as much as two samples of its own."""
+LEAST_LOGIT = -40.0
+AT_ONCE = 256
+"""Samples whose distances stay in the processor's cache."""
 LEAST_VARIANCE = 1e-10
 """As a share of the mean square. Values that vary less than this differ by rounding alone."""
 
@@ -23,14 +26,6 @@ LEAST_VARIANCE = 1e-10
 def by_array(block: np.ndarray, arrays: int) -> np.ndarray:
     """(samples, arrays, values); one array if the block cannot be divided among them."""
     return block.reshape(len(block), 1 if block.shape[1] % arrays else arrays, -1)
-
-
-def squared_distances(queries: np.ndarray, vectors: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """(queries, vectors), given the vectors' squared lengths."""
-    gaps = (-2 * queries) @ vectors.T
-    gaps += squares
-    gaps += np.vecdot(queries, queries)[:, None]
-    return np.asarray(np.maximum(gaps, 1e-6, out=gaps))
 
 
 @dataclass(eq=False)
@@ -50,12 +45,19 @@ class Scaler:
             variances.append(variance if variance > LEAST_VARIANCE * np.square(centres[-1]).sum() else np.inf)
         return cls(centres, (np.array(variances) * max(np.isfinite(variances).sum(), 1)) ** -0.5)
 
+    @cached_property
+    def _flat(self) -> tuple[np.ndarray, ...]:
+        """The mean of each value; and the start, width and gain of each array's part of each block."""
+        widths = np.concatenate([[mean.shape[1]] * len(mean) for mean in self.means])
+        gains = self.gains.repeat([len(mean) for mean in self.means]).astype(np.float32)
+        return np.concatenate(self.means, None), widths.cumsum() - widths, widths, gains
+
     def transform(self, blocks: Blocks) -> np.ndarray:
-        parts = []
-        for block, mean, gain in zip(blocks, self.means, self.gains, strict=True):
-            values = block.reshape(len(block), *mean.shape)
-            parts.append(((values - mean) * (values.any(2, keepdims=True) * np.float32(gain))).reshape(len(block), -1))
-        return np.hstack(parts)
+        (mean, starts, widths, gains), values = self._flat, np.concatenate(blocks, 1)
+        heard = np.logical_or.reduceat(values != 0, starts, 1)
+        values -= mean
+        values *= (heard * gains).repeat(widths, 1)
+        return values
 
 
 class PlaceEstimator(Estimator):
@@ -101,13 +103,22 @@ class PlaceEstimator(Estimator):
         silence = np.log(1 - self.hearing_ + LEAST_SILENCE)
         return (np.log(self.hearing_ + LEAST_HEARING) - silence).T.astype("f4"), silence.sum(1).astype("f4")
 
+    @cached_property
+    def _apart(self) -> np.ndarray:
+        return distance(self.places_[:, None], self.places_)
+
     def predict(self, blocks: Blocks) -> Prediction:
+        """Its estimate is the place with the least expected error."""
+        starts = range(0, len(blocks[0]), AT_ONCE)
+        return Prediction.joined([self._located([block[at : at + AT_ONCE] for block in blocks]) for at in starts])
+
+    def _located(self, blocks: Blocks) -> Prediction:
         logits, uncertainty = self.log_likelihood(blocks)
         logits += self._heard(blocks) @ self._log_hearing[0] + self._log_hearing[1]
-        weights = np.exp(logits - logits.max(1, keepdims=True))
+        # Smaller weights would be denormal, which the processor handles many times slower.
+        weights = np.exp(np.maximum(logits - logits.max(1, keepdims=True), LEAST_LOGIT))
         weights /= weights.sum(1, keepdims=True)
         if self.classes:
             return Prediction.at(weights @ self.places_, uncertainty)
-        columns, weights = fewer(weights)
-        points = self.places_[columns]
-        return Prediction(geometric_median(points, weights), points, weights, uncertainty)
+        estimate, (columns, weights) = self.places_[(weights @ self._apart).argmin(1)], fewer(weights)
+        return Prediction(estimate, self.places_.take(columns, 0), weights, uncertainty)

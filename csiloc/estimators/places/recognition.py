@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from csiloc.estimators.base import Blocks
-from csiloc.estimators.places.base import PlaceEstimator, Scaler, squared_distances
+from csiloc.estimators.places.base import PlaceEstimator, Scaler
 from csiloc.estimators.sampling import spread_over
 
 MOST_FINGERPRINTS, REPEATS = 1500, 16
@@ -18,7 +18,10 @@ SCORE_TO_LOGIT = 12.0
 
 
 class Recognizer(PlaceEstimator):
-    """Keeps some fingerprints of every visit, in the order of their places."""
+    """Keeps some fingerprints of every visit, in the order of their places.
+
+    They are kept whole: on 192 principal axes, queries took half the time, but later days were recognized less well.
+    """
 
     scaler_: Scaler = field(init=False)
     fingerprints_: np.ndarray = field(init=False)
@@ -37,7 +40,11 @@ class Recognizer(PlaceEstimator):
         return np.asarray(np.vecdot(self.fingerprints_, self.fingerprints_))
 
     def _gaps(self, vectors: np.ndarray) -> np.ndarray:
-        return squared_distances(vectors, self.fingerprints_, self._squares)
+        """(vectors, fingerprints) squared distances."""
+        gaps = (-2 * vectors) @ self.fingerprints_.T
+        gaps += self._squares
+        gaps += np.vecdot(vectors, vectors)[:, None]
+        return np.asarray(gaps.clip(1e-6, np.inf, out=gaps))
 
 
 class NearestPlaces(Recognizer):
@@ -47,7 +54,7 @@ class NearestPlaces(Recognizer):
 
     def log_likelihood(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
         gaps = np.minimum.reduceat(self._gaps(self.scaler_.transform(blocks)), self.counts_.cumsum() - self.counts_, 1)
-        return -self.power / 2 * np.log(gaps), gaps.min(1) / gaps.mean(1) + 1e-3
+        return -self.power / 2 * np.log(gaps), gaps.min(1) * gaps.shape[1] / gaps.sum(1) + 1e-3
 
 
 class KernelClassifier(Recognizer):
@@ -67,4 +74,6 @@ class KernelClassifier(Recognizer):
 
     def log_likelihood(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
         gaps = self._gaps(self.scaler_.transform(blocks))
-        return SCORE_TO_LOGIT * (np.exp(-KERNEL_SHARPNESS * gaps) @ self.loadings_), gaps.min(1) + 1e-3
+        nearest = gaps.min(1) + 1e-3
+        gaps *= -KERNEL_SHARPNESS
+        return SCORE_TO_LOGIT * (np.exp(gaps, out=gaps) @ self.loadings_), nearest

@@ -84,23 +84,24 @@ class TrendMap(PlaceEstimator):
                 self.maps_[block][array] = (mapped - centre) @ whitener
 
     @cached_property
-    def _squares(self) -> list[np.ndarray]:
-        return [np.vecdot(each, each) for each in self.maps_]
+    def _quadratic(self) -> tuple[np.ndarray, np.ndarray]:
+        """(values + views, places), which turns the whitened values and the heard views into each place's misfit, but
+        for the values' own squares; and (views,) how many values of each count."""
+        products = [-2 * each.swapaxes(1, 2).reshape(-1, each.shape[1]) for each in self.maps_]
+        counts = np.concatenate([each.any(1).sum(1) for each in self.whiteners_], dtype=np.float32)
+        return np.concatenate(products + [np.vecdot(each, each) for each in self.maps_]), counts
 
     def log_likelihood(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
-        misfit, count = np.zeros((len(blocks[0]), len(self.places_)), np.float32), np.zeros((len(blocks[0]), 1), "f4")
-        for block, centre, whitener, mapped, squares in zip(
-            blocks, self.centres_, self.whiteners_, self.maps_, self._squares, strict=True
-        ):
-            views = by_array(block, self.arrays).swapaxes(0, 1)
-            heard = np.asarray(views.any(2, keepdims=True))
-            whitened = ((views - centre) * heard) @ whitener
-            misfit += heard[..., 0].T @ squares - 2 * np.tensordot(whitened, mapped, ((0, 2), (0, 2)))
-            misfit += np.square(whitened).sum((0, 2))[:, None]
-            count[:, 0] += whitener.any(1).sum(1) @ heard[..., 0]
-        misfit = np.maximum(misfit, 0) + DEGREES_OF_FREEDOM
-        count += DEGREES_OF_FREEDOM
-        return -count / 2 * np.log(misfit), misfit.min(1) / count[:, 0]
+        whitened, heard = [], []
+        for block, centre, whitener in zip(blocks, self.centres_, self.whiteners_, strict=True):
+            views = by_array(block, self.arrays)
+            heard.append(views.any(2))
+            centred = (views - centre[:, 0]) * heard[-1][..., None]
+            whitened.append((centred.swapaxes(0, 1) @ whitener).swapaxes(0, 1).reshape(len(block), -1))
+        terms, (matrix, counts) = np.concatenate(whitened + heard, 1), self._quadratic
+        values, count = terms[:, : -len(counts)], terms[:, -len(counts) :] @ counts + DEGREES_OF_FREEDOM
+        misfit = np.maximum(terms @ matrix + np.vecdot(values, values)[:, None], 0) + DEGREES_OF_FREEDOM
+        return count[:, None] / -2 * np.log(misfit), misfit.min(1) / count
 
 
 def _whitener(values: np.ndarray, left_out: np.ndarray, number: np.ndarray) -> np.ndarray:

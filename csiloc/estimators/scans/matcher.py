@@ -1,8 +1,8 @@
 """Nearest neighbours among the surveyed scans, weighted by a similarity that is learned from the survey.
 
-The Sørensen distance (Torres-Sospedra et al., 2015) finds the neighbours. A small network then scores each by how its
-readings differ from the scan's, whichever access points they come from, so even a few dozen places can train it. As in
-neighbourhood components analysis (Goldberger et al., 2004), it learns by locating each scan from the other places.
+The Sørensen distance finds the neighbours. A small network then scores each by how its readings differ from the scan's,
+whichever access points they come from, so even a few dozen places can train it. As in neighbourhood components analysis
+(Goldberger et al., 2004), it learns by locating each scan from the other places.
 """
 
 from dataclasses import field
@@ -12,22 +12,25 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
-from csiloc.estimators.neighbours.knn import largest
+from csiloc.estimators.neighbours.search import page_order, worth_an_index
 from csiloc.estimators.neural.mlp import forward
 from csiloc.estimators.sampling import spread_over
-from csiloc.estimators.scans.readings import Reception, perturbed, strongest
+from csiloc.estimators.scans.readings import Reception, in_batches, perturbed
+from csiloc.estimators.scans.sorensen import Readings, ScanIndex, whole
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 NEIGHBOURS, SCANS_AT_ONCE = 48, 32
 MOST_SCANS, MOST_ACCESS_POINTS = 20_000, 2000
-MOST_READINGS = 256
-"""Of one scan, the strongest. So many bytes still sum within 16 bits."""
 BANDS = np.eye(5, 4, -1, np.float32)[np.searchsorted([0, 10, 20, 32], np.arange(256))]
 """One-hot rows by decibels above the sensitivity: a difference means more in a strong reading than in a weak one."""
-CAPS_DB = np.array([1, 4, 15], np.float32)[:, None, None]
-"""Differences are capped at each of these. The first tells readings that a phone repeated from its previous scan."""
+CAPS_DB = (15, 4, 1)
+"""Differences are capped at each of these. The last tells readings that a phone repeated from its previous scan."""
+LEAST_GAP = 0.02
+"""Added to each distance, so that an exact match has a finite logarithm."""
+UNMATCHED_SCALES = np.array([2, 0.2, 0.01], np.float32)[:, None]
+"""Bring the number, sum and sum of squares of a neighbour's unmatched readings to about 1, as the network needs."""
 SETTINGS = 3
 """The last values of a comparison, which all of a scan's neighbours share."""
 SUPPORT_DECAY = 1.5
@@ -51,6 +54,7 @@ class ScanMatcher(Estimator):
 
     scans_: (access points, scans) whole decibels above the sensitivity.
     targets_: their positions or, with `classes`, their class numbers.
+    pages_: how many pages of the scans a query reads; 0 for all.
     reach_: metres, the usual distance to the most similar scans.
     """
 
@@ -62,6 +66,7 @@ class ScanMatcher(Estimator):
     reception_: Reception = field(init=False)
     scans_: np.ndarray = field(init=False)
     targets_: np.ndarray = field(init=False)
+    pages_: int = field(init=False)
     reach_: float = field(init=False)
     weights_: list[np.ndarray] = field(init=False)
 
@@ -71,12 +76,15 @@ class ScanMatcher(Estimator):
         self.reception_ = Reception.of(blocks[0], MOST_ACCESS_POINTS)
         kept = spread_over(context.place, MOST_SCANS, MOST_SCANS, rng)
         strengths = self.reception_.strengths(blocks[0][kept])
-        self.scans_ = np.ascontiguousarray(_whole(strengths).T)
+        if indexed := worth_an_index(len(kept)):
+            kept, strengths = kept[order := page_order(strengths)], strengths[order]
+        self.scans_ = np.ascontiguousarray(whole(strengths).T)
+        self.pages_ = ScanIndex(self.scans_).pages_to_read(NEIGHBOURS) if indexed else 0
         self.targets_ = targets[kept].argmax(1) if self.classes else targets[kept].astype(np.float32)
 
         asked = np.resize(rng.permutation(len(kept)), self.examples)
         severity = rng.uniform(0.2, 1.3, len(asked)) * (rng.random(len(asked)) > UNCHANGED_SHARE)
-        scans = _whole(perturbed(strengths[asked], rng, severity))
+        scans = whole(perturbed(strengths[asked], rng, severity))
         hidden = self._hidden(asked, context.place[kept], context.unit[kept], rng)
         starts = range(0, len(asked), SCANS_AT_ONCE)
         parts = [self._compared(scans[at : at + SCANS_AT_ONCE], hidden[at : at + SCANS_AT_ONCE]) for at in starts]
@@ -133,53 +141,44 @@ class ScanMatcher(Estimator):
         return descent.arrays([*layers, prior + slopes])
 
     @cached_property
+    def _index(self) -> ScanIndex:
+        return ScanIndex(self.scans_, self.pages_)
+
+    @cached_property
     def _totals(self) -> np.ndarray:
-        """(3, scans) the sums of each scan's readings to the powers 0, 1 and 2."""
-        counts = np.count_nonzero(self.scans_, axis=0)
-        squares = np.square(self.scans_, dtype=np.uint16).sum(0)
-        return np.array([counts, self.scans_.sum(0), squares], np.float32)
+        """(scans, 3) the sums of each scan's readings to the powers 0, 1 and 2."""
+        powers = self.scans_ > 0, self.scans_, np.square(self.scans_, dtype=np.uint16)
+        return np.stack([each.sum(0, dtype=np.uint32) for each in powers], 1).astype(np.float32)
 
     def _compared(self, scans: np.ndarray, hidden: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """For each scan: its neighbours, their distances, and (neighbours, values) how each differs from it."""
-        column, reading = (each[:, :MOST_READINGS] for each in strongest(scans.astype(np.int16)))
-        counts, totals = np.count_nonzero(reading, axis=1), self._totals
-        similarity = np.empty((len(scans), totals.shape[1]), np.float32)
-        for row, count in enumerate(counts):
-            heard = self.scans_[column[row, :count]]
-            np.minimum(heard, reading[row, :count, None].astype(np.uint8), out=heard)
-            similarity[row] = heard.sum(0, dtype=np.uint16)
-        similarity /= totals[1] + (reading.sum(1, keepdims=True, dtype=np.float32) + 1e-3)
-        if hidden is not None:
-            similarity[hidden] = -1
-        nearest = largest(similarity, min(NEIGHBOURS, totals.shape[1]))
-        if hidden is not None:
-            # Where too few scans are left, they repeat, so that no hidden one gives the answer away.
-            visible = np.count_nonzero(~hidden, axis=1)[:, None].clip(1)
-            nearest = np.take_along_axis(nearest, np.arange(nearest.shape[1]) % visible, 1)
-        gaps = 1.02 - 2 * similarity[np.arange(len(scans))[:, None], nearest]
-
-        theirs = self.scans_.take(nearest[..., None] + totals.shape[1] * column[:, None]).astype(np.float32)
-        theirs *= (reading > 0)[:, None]
-        both, bands = np.sign(theirs), BANDS[reading]
-        common, readings = both.sum(2, keepdims=True), counts[:, None, None] + np.float32(1)
-        difference = (reading[:, None] - theirs) * both
-        offset = difference.sum(2, keepdims=True) / (common + 1)
-        sizes = np.abs(np.stack([difference, difference - offset * both], 1))[:, :, None]
-        capped = np.minimum(sizes, CAPS_DB).reshape(len(scans), 6, *theirs.shape[1:]) @ bands[:, None]
-        capped = capped.transpose(0, 2, 1, 3) * (8 / np.tile(CAPS_DB[:, 0], (2, 1)))
-        matched = np.concatenate([common, theirs.sum(2, keepdims=True), np.vecdot(theirs, theirs)[..., None]], 2)
+        nearest, gaps = self._index.search(asked := Readings(scans), NEIGHBOURS, hidden)
+        gaps += LEAST_GAP
+        # The last two axes are the scan's readings and its neighbours. Sums over the readings are matrix products.
+        theirs = self.scans_.take((asked.column * self.scans_.shape[1])[..., None] + nearest[:, None])
+        both, theirs = (theirs > 0).astype(np.float32), theirs.astype(np.float32)
+        bands, readings = BANDS[asked.level].mT, (asked.counts + 1).astype(np.float32)[:, None, None]
+        heard, by_band = bands.sum(1, keepdims=True), bands @ both
+        matched = np.concatenate([by_band.sum(1, keepdims=True), heard @ theirs, heard @ np.square(theirs)], 1)
+        per_common = 1 / (matched[:, :1] + 1)
+        sizes = np.empty((2, *theirs.shape), np.float32)
+        np.multiply(asked.level[..., None].astype(np.float32) - theirs, both, out=sizes[0])
+        offset = heard @ sizes[0] * per_common
+        np.subtract(sizes[0], offset * both, out=sizes[1])
+        np.abs(sizes, out=sizes)
         values = [
-            3 * np.log(gaps)[..., None],
+            3 * np.log(gaps)[:, None],
             np.abs(offset) / 5,
-            (totals.T[nearest] - matched) / readings * np.array([2, 0.2, 0.01], np.float32),
-            4 * (1 - both) @ bands / readings,
-            capped.reshape(*nearest.shape, -1) / (common + 1),
+            (self._totals.take(nearest, 0).mT - matched) * (UNMATCHED_SCALES / readings),
+            (bands.sum(2, keepdims=True) - by_band) * (4 / readings),
         ]
+        for cap in CAPS_DB:
+            values.extend(bands @ sizes.clip(0, cap, out=sizes) * (per_common * (8 / cap)))
         # Only differences between the neighbours can rank them. What they share is given once, as their setting.
-        own = np.concatenate(values, 2, dtype=np.float32)
-        own -= own[:, :8].mean(1, keepdims=True)
-        setting = np.log(np.column_stack([readings[:, 0] / 20, 4 * gaps[:, 0], 3 * gaps[:, -1]]), dtype=np.float32)
-        return nearest, gaps, np.concatenate([own, setting[:, None].repeat(own.shape[1], 1)], 2)
+        own = np.concatenate(values, 1)
+        own -= own[..., :8].mean(2, keepdims=True)
+        setting = np.log([readings[:, 0] / 20, 4 * gaps[:, :1], 3 * gaps[:, -1:]]).swapaxes(0, 1)
+        return nearest, gaps, np.concatenate([own, setting.repeat(own.shape[2], 2)], 1).mT
 
     def _supported(self, comparison: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Adds, for each neighbour, how many others lie near it and how those compare. A lone match may be chance."""
@@ -187,30 +186,24 @@ class ScanMatcher(Estimator):
             near = (found[..., None] == found[:, None]).astype(np.float32)
         else:
             found = (found - found[:, :1]) * np.float32(SUPPORT_DECAY / self.reach_)
-            lengths = np.vecdot(found, found)
-            near = np.exp(-np.sqrt(np.abs(lengths[..., None] + lengths[:, None] - 2 * found @ found.mT)))
-        support = near.sum(2, keepdims=True)
-        around = near @ comparison[..., :-SETTINGS] / support
-        return np.concatenate([comparison, around, np.log(support / support.mean(1, keepdims=True))], 2)
+            lengths = np.vecdot(found, found)[..., None]
+            ones = np.ones_like(lengths)
+            near = np.concatenate([found, lengths, ones], 2) @ np.concatenate([-2 * found, ones, lengths], 2).mT
+            near = np.exp(-np.sqrt(np.abs(near, out=near), out=near), out=near)
+        support, values = np.ones(near.shape[1], np.float32)[None] @ near, comparison.mT
+        around = values[:, :-SETTINGS] @ near / support
+        return np.concatenate([values, around, np.log(support / support.mean(2, keepdims=True))], 1).mT
 
     def predict(self, blocks: Blocks) -> Prediction:
-        scans = _whole(self.reception_.strengths(blocks[0]))
-        starts = range(0, len(scans), SCANS_AT_ONCE)
-        return Prediction.joined([self._matched(scans[start : start + SCANS_AT_ONCE]) for start in starts])
+        return in_batches(self._matched, whole(self.reception_.strengths(blocks[0])), SCANS_AT_ONCE)
 
     def _matched(self, scans: np.ndarray) -> Prediction:
         nearest, gaps, comparison = self._compared(scans)
-        comparison = self._supported(comparison, self.targets_[nearest])
+        comparison = self._supported(comparison, found := self.targets_.take(nearest, 0))
         scores = forward(self.weights_[:-1], comparison)[..., 0] + comparison @ self.weights_[-1]
-        rows, order = np.arange(len(scans))[:, None], np.argsort(-scores, axis=1)
-        scores, found = scores[rows, order], self.targets_[nearest[rows, order]]
-        weights = np.exp(scores - scores[:, :1])
+        weights = np.exp(scores - scores.max(1, keepdims=True))
         if not self.classes:
             return Prediction.among(found, weights, gaps[:, 0])
-        votes = np.zeros((len(scans), self.classes), np.float32)
-        np.add.at(votes, (rows, found), weights)
-        return Prediction.at(votes / weights.sum(1, keepdims=True))
-
-
-def _whole(strengths: np.ndarray) -> np.ndarray:
-    return np.asarray(np.minimum(strengths + 0.5, 255).astype(np.uint8))
+        keys = found + self.classes * np.arange(len(scans))[:, None]
+        votes = np.bincount(keys.ravel(), weights.ravel(), len(scans) * self.classes).reshape(len(scans), -1)
+        return Prediction.at((votes / weights.sum(1, keepdims=True)).astype(np.float32))

@@ -12,8 +12,8 @@ import numpy as np
 
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction
 from csiloc.estimators.candidates import fewer
-from csiloc.estimators.neighbours.knn import largest
-from csiloc.estimators.scans.readings import Reception, strongest
+from csiloc.estimators.neighbours.search import among_largest, pick
+from csiloc.estimators.scans.readings import Reception, in_batches, strongest
 
 MOST_CELLS, MOST_BETWEEN, BETWEEN_PER_CELL = 1000, 1500, 6
 """The map holds the surveyed places, and points between neighbouring ones."""
@@ -111,40 +111,44 @@ class RadioMap(Estimator):
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Log likelihoods: (points,) of hearing nothing; (256,) what a reading adds to that, by its stored chance; and
-        (access points, 2, points) what it adds under Gaussian noise, as a constant and a slope in its level."""
+        (2, access points, points) what it adds under Gaussian noise, as a constant and a slope in its level."""
         chance = np.linspace(*CHANCES, 256, dtype=np.float32)
         silent = SILENCE_WEIGHT * np.log1p(-chance)
         hearing, level = np.log(chance) - silent, np.float32(STEP_DB) * self.level_
         slope = level / (self.variance_ + OFFSET_DB**2)
-        return silent[self.chance_].sum(0), hearing, np.stack([hearing[self.chance_] - slope * level / 2, slope], 1)
+        return silent[self.chance_].sum(0), hearing, np.stack([hearing[self.chance_] - slope * level / 2, slope])
 
     def predict(self, blocks: Blocks) -> Prediction:
-        strengths = self.reception_.strengths(blocks[0])
-        starts = range(0, len(strengths), SCANS_AT_ONCE)
-        return Prediction.joined([self._located(strengths[start : start + SCANS_AT_ONCE]) for start in starts])
+        return in_batches(self._located, self.reception_.strengths(blocks[0]), SCANS_AT_ONCE)
 
     def _located(self, strengths: np.ndarray) -> Prediction:
         silence, hearing, linear = self._tables
         # The Gaussian likelihood is one matrix product, and picks the points that are worth the robust one.
-        used = np.flatnonzero(strengths.any(0))
-        strengths = strengths[:, used]
-        terms = np.stack([strengths > 0, strengths], 2).reshape(len(strengths), -1)
-        short = largest(terms @ linear[used].reshape(-1, len(silence)) + silence, min(SHORTLIST, len(silence)))
+        used = strengths.any(0).nonzero()[0]
+        strengths = strengths.take(used, 1)
+        terms = np.concatenate([strengths > 0, strengths], 1)
+        scores = terms @ linear.take(used, 1).reshape(-1, len(silence))
+        scores += silence
+        short = among_largest(scores, min(SHORTLIST, len(silence)))
 
         column, reading = strongest(strengths)
-        heard, entry = np.sign(reading)[:, None], (used[column] * len(silence))[..., None] + short[:, None]
-        chance, misfit = self.chance_.take(entry), reading[..., None] - np.float32(STEP_DB) * self.level_.take(entry)
+        heard = (reading > 0).astype(np.float32)[:, None]
+        entry = (used[column] * len(silence))[..., None] + short[:, None]
+        chance, misfit = self.chance_.take(entry), self.level_.take(entry).astype(np.float32)
+        misfit *= -STEP_DB
+        misfit += reading[..., None]
         # Where an access point is seldom heard, its mapped level says little about the scan's offset.
-        trust = chance / np.float32(255)
-        offset = heard @ (trust * misfit) / (heard @ trust + self.variance_ / OFFSET_DB**2)
-        surprise = heard @ np.log1p(np.square(misfit - offset) / (DEGREES_OF_FREEDOM * self.variance_))
+        trust = chance.astype(np.float32)
+        offset = heard @ (trust * misfit) / (heard @ trust + 255 * self.variance_ / OFFSET_DB**2)
+        misfit -= offset
+        surprise = heard @ np.log1p(np.square(misfit, out=misfit) / (DEGREES_OF_FREEDOM * self.variance_), out=misfit)
         cost = (DEGREES_OF_FREEDOM + 1) / 2 * surprise + np.square(offset / OFFSET_DB) / 2
         likelihood = silence[short] + (heard @ hearing.take(chance) - cost)[:, 0]
         best, readings = likelihood.max(1, keepdims=True), heard.sum(2) + 1
         weights = np.exp((likelihood - best) / (TEMPERATURE * np.sqrt(readings)))
-        whole = Prediction.among(self.points_[short], weights, np.logaddexp(0, -best / readings)[:, 0])
+        whole = Prediction.among(self.points_.take(short, 0), weights, np.logaddexp(0, -best / readings)[:, 0])
         kept, weights = fewer(whole.weights)
-        return Prediction(whole.estimate, whole.points[np.arange(len(kept))[:, None], kept], weights, whole.uncertainty)
+        return Prediction(whole.estimate, self.points_.take(pick(short, kept), 0), weights, whole.uncertainty)
 
 
 def _noisiness(readings: np.ndarray) -> np.ndarray:

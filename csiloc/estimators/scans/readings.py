@@ -1,8 +1,12 @@
 """Levels above the receiver's sensitivity, and how another phone or day changes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
+from csiloc.estimators.base import Prediction
+from csiloc.estimators.neighbours.search import pick
 
 WEAKEST_SHARE = 0.005
 """Of the readings, taken for outliers below the receiver's sensitivity."""
@@ -32,7 +36,7 @@ class Reception:
     def strengths(self, levels: np.ndarray) -> np.ndarray:
         """(samples, columns) decibels above the sensitivity: at least 1 where heard, and otherwise 0."""
         used = levels.take(self.columns, axis=1)
-        return np.asarray(np.maximum(used - self.sensitivity, 1) * (used > 0), np.float32)
+        return np.asarray((used - self.sensitivity).clip(1, np.inf) * (used > 0), np.float32)
 
 
 def perturbed(strengths: np.ndarray, rng: np.random.Generator, severity: np.ndarray | float = 1.0) -> np.ndarray:
@@ -57,5 +61,19 @@ def perturbed(strengths: np.ndarray, rng: np.random.Generator, severity: np.ndar
 
 def strongest(strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(samples, readings) columns and strengths of what each scan heard. Shorter scans end in zeros."""
-    column = np.argsort(-strengths, axis=1, kind="stable")[:, : np.count_nonzero(strengths, axis=1).max()]
-    return column, strengths[np.arange(len(strengths))[:, None], column]
+    # Bytes are sorted by radix, which is quicker than any comparison.
+    weakness = 255 - strengths.clip(0, 255).astype(np.uint8)
+    column = weakness.argsort(1, kind="stable")[:, : (strengths > 0).sum(1).max()]
+    return column, pick(strengths, column)
+
+
+def in_batches(locate: Callable[[np.ndarray], Prediction], strengths: np.ndarray, size: int) -> Prediction:
+    """A batch costs as much as if each scan were its longest, and reads all access points that any of them heard.
+
+    So scans of about one length, and then those with the same strongest access point, go together.
+    """
+    if len(strengths) <= size:
+        return locate(strengths)
+    order = np.lexsort([strengths.argmax(1), np.log2((strengths > 0).sum(1) + 1) // 0.5])
+    parts = [locate(strengths[order[start : start + size]]) for start in range(0, len(order), size)]
+    return Prediction.joined(parts)[order.argsort()]

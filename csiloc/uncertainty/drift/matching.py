@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csiloc.estimators.neighbours.knn import largest
+from csiloc.estimators.neighbours.search import largest
 from csiloc.uncertainty.drift.reference import Reference, Signatures
 
 NEIGHBOURS, SHORTLIST = 6, 40
