@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import scan_peers
-from common import bench_data, header, row
+from common import bench_data, fitted, header, length, row
 from surveys import is_present
 
 import csiloc
@@ -67,24 +67,22 @@ def thinned(survey: Survey) -> Survey:
     return replace(survey, csi=csi, frequency=None)
 
 
-def best_peer(train: Survey, test: Survey, file: Path | None) -> tuple[str, float]:
-    """Its name and mean error."""
+def best_peer(train: Survey, test: Survey, file: Path | None) -> tuple[str, float, float]:
+    """Its name and mean error, and the CPU time of fitting and scoring all the peers to find it."""
     if file and file.exists():
         return tuple(json.loads(file.read_text()))
+    started = time.process_time()
     if train.csi is None:
         errors = scan_peers.mean_errors(train.levels(), train.position, test.levels(), test.position)
-        found = min(errors.items(), key=lambda peer: peer[1])
+        name, error = min(errors.items(), key=lambda peer: peer[1])
     else:
         name, estimates = peers.best(thinned(train), thinned(test))
-        found = name, float(np.linalg.norm(estimates - test.position, axis=1).mean())
+        error = float(np.linalg.norm(estimates - test.position, axis=1).mean())
+    found = name, error, time.process_time() - started
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(found))
     return found
-
-
-def length(metres: float) -> str:
-    return f"{metres:.2f} m" if metres >= 1 else f"{100 * metres:.{2 if metres < 0.1 else 1}f} cm"
 
 
 def mean_or_blank(errors: np.ndarray) -> str:
@@ -122,6 +120,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], metavar="NAME", help="surveys whose names start so")
     parser.add_argument("--peers", type=Path, metavar="DIR", help="keep the peers' errors here, for the next run")
+    parser.add_argument("--models", type=Path, metavar="DIR", help="keep the models here, for the other benchmarks")
     arguments, checks = parser.parse_args(), []
     for title, surveys in GROUPS.items():
         named = (name for name in surveys if name.startswith(tuple(arguments.only)))
@@ -136,15 +135,15 @@ def main() -> None:
             "In the radius",
             "Reliable",
             "Their error; the rest's",
-            "CPU time of the fit",
+            "CPU time: the fit; the peers' search",
         )
         ratios, coverages = [], []
         for name, (train, tests) in chosen.items():
             started = time.process_time()
-            model, seconds = Localizer().fit(train), time.process_time() - started
+            model, seconds = fitted(train, arguments.models, name, anew=True), time.process_time() - started
             for suffix, test in tests.items():
                 label = f"{name} {suffix}".strip()
-                peer, theirs = best_peer(train, test, arguments.peers and arguments.peers / f"{label}.json")
+                peer, theirs, searched = best_peer(train, test, arguments.peers and arguments.peers / f"{label}.json")
                 evaluation = model.evaluate(test)
                 metrics, errors, reliable = evaluation.metrics, evaluation.errors, evaluation.predicted["reliable"]
                 # The peers answer for every sample, so one that csiloc calls unusable counts as a guess of the centre.
@@ -156,7 +155,7 @@ def main() -> None:
                     f"`{label}`", peer, length(theirs), f"**{length(ours)}**", f"{ratios[-1]:.2f}",
                     f"{coverages[-1]:.0%}", f"{reliable.mean():.0%}",
                     f"{mean_or_blank(errors[reliable])}; {mean_or_blank(errors[~reliable & evaluation.located])}",
-                    f"{seconds:.0f} s",
+                    f"{seconds:.0f} s; {searched:.0f} s",
                 )  # fmt: skip
                 checks += further_checks(label, model, test, theirs)
         row("Mean", "", "", "", f"**{np.exp(np.log(ratios).mean()):.2f}**", f"{np.mean(coverages):.0%}", "", "", "")

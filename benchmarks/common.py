@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from csiloc import Survey
+from csiloc import Localizer, Survey, load
 from csiloc.parallel import map_threads
 
 
@@ -42,6 +43,29 @@ def run(*command: object, cwd: Path | str) -> None:
 
 def by_block(function: Callable[[np.ndarray], np.ndarray], survey: Survey) -> np.ndarray:
     return np.concatenate(map_threads(lambda rows: function(survey.channels(rows)), survey.blocks()))
+
+
+def add_models_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--models", type=Path, metavar="DIR", help="keep the models here, and use those that are there")
+
+
+def fitted(train: Survey, models: Path | None, name: str, anew: bool = False) -> Localizer:
+    """`auto` with its defaults."""
+    kept = models and models / name.replace(" ", "_")
+    if kept and kept.exists() and not anew:
+        return load(kept)
+    model = Localizer().fit(train)
+    if kept:
+        model.save(kept)
+    return model
+
+
+def length(metres: float) -> str:
+    return f"{metres:.2f} m" if metres >= 1 else f"{100 * metres:.{2 if metres < 0.1 else 1}f} cm"
+
+
+def shown(time: float) -> str:
+    return f"{time:,.1f} s" if time >= 1 else f"{1e3 * time:.3g} ms" if time >= 1e-4 else f"{1e6 * time:.0f} us"
 
 
 def row(*cells: object) -> None:

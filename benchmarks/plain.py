@@ -7,7 +7,9 @@ import time
 from itertools import combinations, pairwise
 
 import numpy as np
+from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
 
 BATCH_SIZES = (128, 256, 512, 1024, 2048)
 EPOCHS_PER_SIZE = 20
@@ -110,5 +112,6 @@ def hybrids(sweeps: np.ndarray, fit_rows: np.ndarray) -> dict[str, np.ndarray]:
     return {"+".join(names): np.hstack([blocks[name] for name in names]) for names in chosen}
 
 
-def classifier(features: np.ndarray, environment: np.ndarray) -> KNeighborsClassifier:
-    return KNeighborsClassifier(1).fit(features, environment)
+def classifier(features: np.ndarray, environment: np.ndarray, components: int | None = None) -> Pipeline:
+    projection = PCA(components, random_state=0) if components else None
+    return make_pipeline(projection, KNeighborsClassifier(1)).fit(features, environment)

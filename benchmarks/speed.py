@@ -1,188 +1,131 @@
-"""Time every feature through every interface, beside a plain baseline in the same run. All data is simulated."""
+"""How quickly a model answers from Python, beside scikit-learn's weighted 5-NN in the same run, with both errors.
 
-import json
-import os
-import signal
-import socket
-import subprocess
-import time
-from argparse import ArgumentParser
+`measured` takes the surveys in CSILOC_BENCH_DATA. `simulated` takes each shape at two sizes, and `classifying` names
+the room of a sweep. live.py times the command line and HTTP, and training.py the training.
+"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from subprocess import DEVNULL
-from tempfile import TemporaryDirectory
-from urllib.request import Request, urlopen
 
-import h5py
 import numpy as np
 import plain
-import psutil
-from common import by_block, environment, header, row, run, seconds
+from accuracy import GROUPS
+from common import add_models_option, fitted, header, length, row, seconds, shown
+from sklearn.neighbors import KNeighborsRegressor
 
-import csiloc
-from csiloc import Localizer
-from csiloc.estimators.neural import descent
-from csiloc.estimators.neural.mlp import MLP
-from csiloc.features.slopes import Slopes
-from csiloc.io import write
-from csiloc.recipes.local import LocalRunner
-from csiloc.selection.dataset import Dataset
-from csiloc.settings import SplitSettings
-from csiloc.simulation import Simulation, simulate, write_raw
+from csiloc import Localizer, Survey
+from csiloc.simulation import Simulation, simulate
 
-CTW_SAMPLES = 17_486
-SIZES = {"small": CTW_SAMPLES // 10, "ctw": CTW_SAMPLES, "10x": 10 * CTW_SAMPLES}
-SHAPES = ("16x924", "64x100", "3x30", "1x601")
-BATCH = 2000
-
-
-def shown(time: float) -> str:
-    return f"{time:,.1f} s" if time >= 1 else f"{1e3 * time:.1f} ms" if time >= 1e-3 else f"{1e6 * time:.0f} us"
+BATCH, SINGLES, BURST, REPEATS = 2000, 100, 20, 5
+MEASURED = ("spots los_a", "dsi2", "tut5", "ble", "corridors", "days", "onelink los_a", "wsr los_a", "wifine", "uji1")
+SHAPES = {
+    "1 x 1 x 52": {"preset": "wifi", "arrays": 1, "antennas": 1, "subcarriers": 52, "samples": 5000},
+    "2 x 2 x 114": {"preset": "wifi", "arrays": 2, "antennas": 2, "subcarriers": 114, "samples": 5000},
+    "1 x 16 x 256": {"preset": "table", "samples": 5000},
+    "30 access points": {"preset": "walks", "arrays": 30, "samples": 2000},
+}
+COLUMNS = ("Samples", "Error: `auto`; 5-NN", "One sample", "Speed-up", f"{BATCH:,} samples", "Speed-up")
+FURTHER_COLUMNS = ("Tracker step", "Per burst", "`track`", "`check`")
+"""Each over the time that `predict` takes for the same samples."""
 
 
-def versus(work: str, ours: float, baseline: str, theirs: float) -> None:
-    row(work, shown(ours), baseline, shown(theirs), f"{theirs / ours:.2f}x")
+def measurements(survey: Survey) -> np.ndarray:
+    return survey.levels() if survey.csi is None else survey.channels()
 
 
-def alone(work: str, ours: float) -> None:
-    row(work, shown(ours), "", "", "")
+def five_nearest(survey: Survey) -> Callable[[np.ndarray], np.ndarray]:
+    """On magnitudes, or on decibels above the weakest reading."""
+    weakest = np.nanmin(survey.rssi) - 1 if survey.csi is None else 0
+
+    def features(samples: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(samples - weakest) if survey.csi is None else np.abs(samples).reshape(len(samples), -1)
+
+    model = KNeighborsRegressor(5, weights="distance").fit(features(measurements(survey)), survey.position)
+    return lambda samples: model.predict(features(samples))
 
 
-def features(folder: Path) -> None:
-    write_raw(Simulation(preset="ctw"), raw := folder / "ctw")
+def timed(title: str, model: Localizer, train: Survey, test: Survey) -> np.ndarray:
+    """Prints a row, and returns csiloc's seconds for one sample and for a batch."""
+    test = test.select(np.linspace(0, len(test) - 1, BATCH).astype(int))
+    samples, peer = measurements(test), five_nearest(train)
+    singles = samples[:: BATCH // SINGLES, None]
+    tracker = model.tracker()
 
-    def read_once() -> None:
-        with h5py.File(next(raw.glob("h_Estimated*"))) as file:
-            file["h_Estimated"][()]
+    def each(answer: Callable[[np.ndarray], object]) -> Callable[[], object]:
+        return lambda: list(map(answer, singles))
 
-    survey = csiloc.read(raw)
-    data = Dataset.of(survey, SplitSettings())
-    slopes = Slopes(data.layout.grid)
-    ours = seconds(lambda: LocalRunner().extract(csiloc.read(raw), data, [slopes]), 3)
-    versus("Raw CTW files to slopes", ours, "One h5py read", seconds(read_once, 3))
-    csi = np.ascontiguousarray(survey.channels(slice(64)))
-    loop = seconds(lambda: [plain.polyfit_line(spectrum) for spectrum in np.abs(csi).reshape(-1, 924)])
-    versus("The fit of 1,024 spectra", seconds(lambda: slopes.transform(csi), 5), "`numpy.polyfit` on each", loop)
+    walk = Survey(**{"rssi" if test.csi is None else "csi": samples}, burst=np.arange(BATCH) // BURST)
+    work = {
+        "one": each(model.predict),
+        "peer's one": each(peer),
+        "step": each(tracker.update),
+        "batch": partial(model.predict, samples),
+        "peer's batch": partial(peer, samples),
+        "burst": partial(model.predict, walk, "burst"),
+        "track": partial(model.track, walk),
+        "check": partial(model.check, walk),
+    }
+    # In turns, so that a busy moment cannot fall on one side alone.
+    took = dict(zip(work, np.min([list(map(seconds, work.values())) for _ in range(REPEATS)], 0), strict=True))
+    errors = np.nanmean(model.evaluate(test).errors), np.linalg.norm(peer(samples) - test.position, axis=1).mean()
+    peers = took["peer's one"] / took["one"], took["peer's batch"] / took["batch"]
+    further = took["step"] / took["one"], *(took[name] / took["batch"] for name in ("burst", "track", "check"))
+    row(
+        title, f"{len(train):,}", "; ".join(map(length, errors)), shown(took["one"] / SINGLES), f"{peers[0]:.2f}x",
+        shown(took["batch"]), f"{peers[1]:.2f}x", *(f"{ratio:.1f}x" for ratio in further),
+    )  # fmt: skip
+    return np.array([took["one"], took["batch"]])
 
-    table, position = data.features[slopes.name], survey.position
-    plain.train_mlp(table[:256], position[:256], epochs_per_size=1)
-    ours = seconds(lambda: MLP(epochs=5).fit([table], position), 2)
-    work = f"Paper MLP, 5 epochs, {'with' if descent.has_bfloat16() else 'no'} bfloat16"
-    versus(work, ours, "Plain float32 loop", seconds(lambda: plain.train_mlp(table, position, epochs_per_size=1), 2))
+
+def measured(arguments: Namespace) -> None:
+    header("Measured", *COLUMNS, *FURTHER_COLUMNS)
+    surveys = {name: load for group in GROUPS.values() for name, load in group.items()}
+    for name in MEASURED:
+        if found := surveys[name]():
+            train, (test, *_) = found[0], found[1].values()
+            timed(f"`{name}`", fitted(train, arguments.models, name), train, test)
 
 
-def classifying(folder: Path) -> None:
+def simulated(arguments: Namespace) -> None:
+    header("Simulated", *COLUMNS, *FURTHER_COLUMNS)
+    for shape, options in SHAPES.items():
+        test, times = simulate(Simulation(**options | {"samples": BATCH, "track_seed": 1})), []
+        for samples in (options["samples"], 10 * options["samples"]):
+            train = simulate(Simulation(**options | {"samples": samples}))
+            times.append(timed(shape, fitted(train, arguments.models, f"{shape} {samples}"), train, test))
+        one, batch = (f"**{ratio:.1f}x the time**" for ratio in times[1] / times[0])
+        row("", "Ten times", "", one, "", batch, *[""] * 5)
+
+
+def classifying(_: Namespace) -> None:
     survey = simulate(Simulation(preset="uci"))
     known = np.arange(len(survey)) // 10 % 4 > 0
-    sweeps, queries = survey.channels()[:, 0, 0], survey.channels()[~known]
+    sweeps, queries, true = survey.channels()[:, 0, 0], survey.channels()[~known], survey.environment[~known]
     vectors = plain.hybrids(sweeps, known)["CTF+FCF"]
-    classifier = plain.classifier(vectors[known], survey.environment[known])
-    theirs = seconds(lambda: classifier.predict(vectors[~known]), 2) / len(queries)
+    header("Classifying the room (simulated)", "Right", "For each sweep", "Speed-up")
+    work = {}
+    for title, components in (("all 2,404 values", None), ("96 principal components", 96)):
+        classifier = plain.classifier(vectors[known], survey.environment[known], components)
+        work[f"scikit-learn's 1-NN on {title}, features given"] = partial(classifier.predict, vectors[~known])
     for recipe in ("cascade", "auto"):
         router = Localizer.of(replace(Localizer(recipe, "low").fit(survey.select(known)).model, sites={}))
-        ours = seconds(partial(router.predict, queries), 3) / len(queries)
-        versus(f"Classifying the room from a raw sweep, `{recipe}`", ours, "scikit-learn kNN, features given", theirs)
-
-
-def peak_memory(*command: object, cwd: Path) -> tuple[float, float]:
-    """Seconds, and the most that any one of the command's processes held, in GB."""
-    start, peak = time.perf_counter(), 0
-    with (cwd / "log").open("w") as log:
-        process = psutil.Popen(list(map(str, command)), cwd=cwd, env=environment(), stdout=log, stderr=log)
-    while process.poll() is None:
-        try:
-            peak = max(peak, *(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.25)
-    if process.returncode:
-        raise SystemExit((cwd / "log").read_text())
-    return time.perf_counter() - start, peak / 1e9
-
-
-def survey_of(folder: Path, shape: str, size: str, interfaces: bool) -> None:
-    antennas, subcarriers = map(int, shape.split("x"))
-    options = {"preset": "ctw", "antennas": antennas, "subcarriers": subcarriers}
-    write(simulate(Simulation(**options, samples=SIZES[size])), file := folder / "survey.h5")
-    queries = simulate(Simulation(**options, samples=BATCH, track_seed=1)).channels()
-    title, survey, model = f"{shape}, {SIZES[size]:,} samples", csiloc.read(file), Localizer()
-    slopes = plain.Slopes(subcarriers)
-    table = by_block(slopes, survey)
-    part = table[:CTW_SAMPLES]
-    ensemble = min(plain.ensemble_seconds(part, survey.position[:CTW_SAMPLES], 1) for _ in range(2))
-    ensemble *= len(table) / len(part)
-    fit = seconds(lambda: model.fit(csiloc.read(file)))
-    versus(f"{title}: `Localizer.fit`", fit, "Plain ensemble, extrapolated", ensemble)
-    nearest = plain.nearest(table, survey.position)
-
-    def each_of_100(predict) -> float:
-        return seconds(lambda: [predict(queries[number : number + 1]) for number in range(0, BATCH, 20)], 2) / 100
-
-    baseline = "Slopes and scikit-learn 1-NN"
-    versus(
-        f"{title}: one sample", each_of_100(model.predict), baseline, each_of_100(lambda x: nearest.predict(slopes(x)))
-    )
-    ours, theirs = (
-        seconds(work, 3) for work in (lambda: model.predict(queries), lambda: nearest.predict(slopes(queries)))
-    )
-    versus(f"{title}: {BATCH:,} samples", ours, baseline, theirs)
-    if interfaces:
-        ours, memory = peak_memory("csiloc", "train", file, "--split", "none", "--name", "s", "--out", "m", cwd=folder)
-        versus(f"{title}: `csiloc train`, largest process {memory:.1f} GB", ours, "`Localizer.fit`", fit)
-        np.savez(folder / "one.npz", csi=queries[:1])
-        alone(
-            f"{title}: `csiloc predict`, one sample",
-            seconds(lambda: run("csiloc", "predict", "m", "one.npz", cwd=folder), 3),
-        )
-        alone(f"{title}: HTTP, one sample", served(folder, queries[:1]))
-
-
-def served(folder: Path, csi: np.ndarray) -> float:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    body = json.dumps({"inputs": np.stack([csi.real, csi.imag], -1).tolist()}).encode()
-    request = Request(f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"})
-    command = ["mlflow", "models", "serve", "-m", "models:/s@champion", "--env-manager", "local", "-p", str(port)]
-    quiet = environment() | {"MLFLOW_DISABLE_TELEMETRY": "true"}
-    server = subprocess.Popen(command, cwd=folder, env=quiet, start_new_session=True, stdout=DEVNULL, stderr=DEVNULL)
-    try:
-        for _ in range(120):
-            try:
-                return seconds(lambda: urlopen(request).read(), 20)
-            except OSError:
-                time.sleep(1)
-        raise SystemExit("The model server did not answer.")
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
-
-
-def pipeline(folder: Path) -> None:
-    alone("`csiloc --help`", seconds(lambda: run("csiloc", "--help", cwd=folder), 5))
-    run("csiloc", "init", "site", cwd=folder)
-    for state in ("both default surveys", "nothing changed"):
-        alone(f"`dvc repro`, {state}", seconds(lambda: run("dvc", "repro", cwd=folder / "site")))
+        work[f"`{recipe}`, from the raw sweep"] = lambda router=router: router.predict(queries)["environment"]
+    took = {title: seconds(classify, REPEATS) / len(queries) for title, classify in work.items()}
+    baseline = min(list(took.values())[:2])
+    for title, classify in work.items():
+        row(title, f"{np.mean(classify() == true):.1%}", shown(took[title]), f"{baseline / took[title]:.2f}x")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, classifying, pipeline)}
+    parts = {part.__name__: part for part in (measured, simulated, classifying)}
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="*", choices=parts, default=list(parts))
-    parser.add_argument("--shapes", nargs="*", default=SHAPES, help="antennas x subcarriers")
-    parser.add_argument(
-        "--sizes", nargs="*", choices=SIZES, default=list(SIZES), help="16x924 at 10x needs 42 GB of disk"
-    )
-    parser.add_argument("--python-only", action="store_true", help="skip the command line and HTTP")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    add_models_option(parser)
     arguments = parser.parse_args()
-    header("Work (simulated data)", "csiloc", "Baseline", "Its time", "Speed-up")
     for name in arguments.parts:
-        with TemporaryDirectory() as folder:
-            parts[name](Path(folder))
-    for shape in arguments.shapes:
-        for size in arguments.sizes:
-            with TemporaryDirectory() as folder:
-                survey_of(Path(folder), shape, size, not arguments.python_only)
+        parts[name](arguments)
 
 
 if __name__ == "__main__":

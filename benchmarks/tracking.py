@@ -6,14 +6,13 @@ The plain filters share no code with csiloc. They are tuned on the test set, whi
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import scan_peers
-from common import bench_data, header, row
+from common import add_models_option, bench_data, fitted, header, row
 
 import csiloc
-from csiloc import Localizer, Survey
+from csiloc import Survey
 
 RECORDINGS = ("los_a", "nlos_a", "los_b")
 SURVEYS = {
@@ -76,19 +75,10 @@ def hurried(test: Survey) -> Survey:
     return replace(fewer := test.select(slice(None, None, HURRY)), time=fewer.time / HURRY)
 
 
-def fitted(train: Survey, kept: Path | None) -> Localizer:
-    if kept and kept.exists():
-        return csiloc.load(kept)
-    model = Localizer().fit(train)
-    if kept:
-        model.save(kept)
-    return model
-
-
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("surveys", nargs="*", metavar="SURVEY", help=f"Some of {', '.join(SURVEYS)}; by default all.")
-    parser.add_argument("--models", type=Path, help="Keep the models in this folder, and use those that are there.")
+    add_models_option(parser)
     parser.add_argument("--no-peers", action="store_true", help="Filter csiloc's own scans, not the best peer's.")
     arguments = parser.parse_args()
     header(
@@ -104,7 +94,7 @@ def main() -> None:
     coverages = []
     for name in arguments.surveys or SURVEYS:
         train, test = (csiloc.read(bench_data() / f"{SURVEYS[name]}_{side}.npz") for side in ("train", "test"))
-        model = fitted(train, arguments.models and arguments.models / name)
+        model = fitted(train, arguments.models, name)
         single, live, smoothed = (model.evaluate(test, tracking=way) for way in (None, "live", "smooth"))
         scans = test.csi is None
         plain = plain_errors(best_peer(train, test) if scans and not arguments.no_peers else single.estimate, test)

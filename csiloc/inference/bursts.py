@@ -23,13 +23,24 @@ def bursts_of(survey: Survey, per: str) -> tuple[np.ndarray, np.ndarray]:
     """The names of the survey's bursts or files in order of appearance, and the number of each sample's."""
     if per not in ("burst", "file"):
         raise CsilocError(f"`per` is {per!r}; it must be 'sample', 'burst' or 'file'.")
-    # Packets of one file with no label to tell them apart are one burst.
-    values = survey.file if per == "file" or (survey.burst is None and survey.position is None) else survey.burst
+    values = survey.file if per == "file" else survey.burst
+    if values is None and per == "burst":
+        # Packets of one file with no label to tell them apart are one burst.
+        values = survey.file if survey.position is None else _stays(survey)
     if values is None:
         raise CsilocError(f"An answer per {per} needs a `{per}` for each sample, and the data has none.")
     names, first, number = np.unique(values, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return names[order], np.argsort(order)[number]
+
+
+def _stays(survey: Survey) -> np.ndarray | None:
+    """A number for each run of samples with the same labels, if there are such runs."""
+    moved = np.zeros(len(survey) - 1, bool)
+    for name in survey.columns.keys() & {"position", "environment", "zone", "group", "file"}:
+        values = survey.columns[name].reshape(len(survey), -1)
+        moved |= (values[1:] != values[:-1]).any(1)
+    return None if moved.all() else np.append(0, moved.cumsum())
 
 
 def source_columns(survey: Survey, per: str = "sample") -> dict[str, np.ndarray]:

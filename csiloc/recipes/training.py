@@ -20,7 +20,7 @@ from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
 from csiloc.recipes.tracking import TrackedWalks, fit_tracking, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
 from csiloc.selection.dataset import Dataset
-from csiloc.selection.folds import extra_distance
+from csiloc.selection.folds import distances_to_survey
 from csiloc.settings import Settings
 from csiloc.survey import Survey
 
@@ -63,7 +63,7 @@ class Training:
             split.unit[rows],
             split.place[rows],
             True,
-            extra_distance(self.data),
+            distances_to_survey(self.data),
         )
 
     @cached_property

@@ -89,7 +89,7 @@ class Evaluation:
 
     seen: how many of the samples the model learned from, which makes its error look smaller than it is.
     unit, place: a key for each sample, if a split has found them already.
-    allowance: metres by which these errors may be too high, and the intervals therefore reach further down.
+    distances: to the nearest surveyed place, from these samples and from a new position, if the first is longer.
     """
 
     survey: Survey
@@ -98,7 +98,7 @@ class Evaluation:
     unit: np.ndarray | None = None
     place: np.ndarray | None = None
     cross_validated: bool = False
-    allowance: float = 0.0
+    distances: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if self.right_zone is None or self.has_positions:
@@ -182,7 +182,10 @@ class Evaluation:
                 among = summarize(self.errors[right])
                 metrics |= {f"right_environment_{name}": among[name] for name in ("mean_error_m", "rmse_m")}
         ranges = intervals(errors, self.units[located], self.cross_validated) if self.has_positions else {}
-        ranges = {name: [max(low - self.allowance, 0.0), high] for name, (low, high) in ranges.items()}
+        if self.distances and (held := self.distances[0]):
+            # Nearer the survey, an error shrinks by at most the difference, and at most in proportion.
+            new = self.distances[1]
+            ranges = {name: [max(low - held + new, low * new / held), high] for name, (low, high) in ranges.items()}
         if (right := self.right_zone) is not None:
             metrics["zone_accuracy"] = float(right[located].mean())
             if ends := accuracy_interval(right[located], self.units[located], self.cross_validated):

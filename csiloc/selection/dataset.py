@@ -84,7 +84,9 @@ class Dataset:
             raise CsilocError(f"The survey has no positions, and only the one zone '{zones[0]}': nothing to learn.")
         split = split_survey(survey, settings)
         layout = Layout.of(survey.select(split.available))
-        burst = split.place if survey.burst is None else np.unique(survey.burst, return_inverse=True)[1]
+        # Floors may share their coordinates.
+        stays = split.place * max(len(zones), 1) + zone
+        burst = np.unique(stays if survey.burst is None else survey.burst, return_inverse=True)[1]
         return cls(
             layout, survey.ids, position, environments, environment, zones, zone, burst, survey.time, split,
             survey.simulated, level_digest(survey),

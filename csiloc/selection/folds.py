@@ -160,14 +160,14 @@ def _spare_repeats(place: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(spare & (rng.random(len(place)) < REVISIT_SHARE) & (spare.mean() >= 0.5))
 
 
-def extra_distance(data: Dataset) -> float:
-    """Metres by which a held-out place lies further from those that trained than a new position does from the survey.
+def distances_to_survey(data: Dataset) -> tuple[float, float] | None:
+    """The mean metres from a held-out place to the nearest that trained, and from a new position to the survey.
 
-    On a grid, that is over half the spacing, and the errors of held-out places may be too high by as much.
+    On a grid, the first is over twice the second, so the errors of held-out places may be too high.
     """
     if data.split.unit_name != "position":
-        return 0.0
-    rng, extra, samples = np.random.default_rng(0), [], []
+        return None
+    rng, distances, samples = np.random.default_rng(0), [], []
     for task in map(locating, data.sites):
         rows = data.rows(task)
         samples.append(len(rows))
@@ -179,5 +179,5 @@ def extra_distance(data: Dataset) -> float:
         new = tree(position).query(rng.uniform(0, position.max(0), (NEW_POSITIONS, 2)))[0]
         # The surveyed floor need not fill its box.
         new = new[new <= 1.5 * np.quantile(held, 0.9)]
-        extra.append(max(held.mean() - new.mean(), 0) if len(new) else 0)
-    return float(np.average(extra, weights=samples)) if extra else 0.0
+        distances.append([held.mean(), min(new.mean(), held.mean()) if len(new) else held.mean()])
+    return tuple(np.average(distances, 0, samples).tolist()) if distances else None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from csiloc import CsilocError, Localizer, Survey
+from csiloc.inference.bursts import bursts_of
 from csiloc.inference.model import positions
 from csiloc.simulation import Simulation, simulate
 
@@ -80,3 +81,11 @@ def test_zones_that_cannot_be_told_apart_are_not_reliable():
     rng, survey = np.random.default_rng(0), shelves(1)
     model = Localizer(effort="low").fit(replace(survey, csi=rng.random(survey.shape)))
     assert model.predict(rng.random(survey.shape))["reliable"].mean() <= 0.05
+
+
+def test_labelled_samples_without_bursts_are_fused_by_their_stay_on_each_floor():
+    position, zone = np.repeat([[0, 0], [0, 0], [5, 0], [0, 0]], 3, 0), np.repeat(list("abba"), 3)
+    survey = Survey(rssi=np.full((12, 2), -50), position=position, zone=zone)
+    assert bursts_of(survey, "burst")[1].tolist() == np.repeat(range(4), 3).tolist()
+    with pytest.raises(CsilocError, match="needs a `burst`"):
+        bursts_of(survey.select(slice(None, None, 3)), "burst")

@@ -37,7 +37,8 @@ def test_jittering_marks_print_the_error_between_marks(recipe):
     low, high = printed["intervals_95"]["mean_error_m"]
     assert low < met["mean_error_m"] < high < 1.5 * printed["mean_error_m"]
     # On this grid a held-out mark is 50 cm from the next, and a point between the marks 19 cm from the nearest.
-    assert model.training_.test.allowance == pytest.approx(0.5 - 0.19, abs=0.015)
+    assert model.training_.test.distances == pytest.approx((0.5, 0.19), abs=0.015)
+    assert model.training_.test.metrics["intervals_95"]["mean_error_m"][0] > 0
     assert np.isin(survey.ids, model.model.seen).all()
     assert all(len(member.trained_on) == 480 for member in model.training_.members)
 
