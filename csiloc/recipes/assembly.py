@@ -17,7 +17,14 @@ from csiloc.inference.model import HeldOutRecord, Model
 from csiloc.inference.posterior import Posterior
 from csiloc.inference.site import EarlyExit, Site
 from csiloc.places import means, thinned
-from csiloc.recipes.calibration import calibrate, errors_to_cover, fit_bursts, fit_classifier, fit_novelty
+from csiloc.recipes.calibration import (
+    calibrate,
+    errors_to_cover,
+    fit_bursts,
+    fit_classifier,
+    fit_novelty,
+    reaches_into_regions,
+)
 from csiloc.recipes.held_out import HeldOut, rows_held_by_all
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.notes import member_notes
@@ -126,7 +133,8 @@ class _Builder:
         data, combiner = self.data, stage.combine(held)
         estimate, shares, scores = combiner.combine(held.predictions)
         expected = np.vecdot(shares, np.column_stack([each.spread(estimate) for each in held.predictions]))
-        scale = ErrorScale.fit(scores, errors_to_cover(distance(estimate, held.true), expected, data), held.units)
+        errors = distance(estimate, held.true)
+        scale = ErrorScale.fit(scores, errors_to_cover(errors, expected, data), held.units)
         surveyed = data.position[data.rows(stage.task)]
         lead = _lead(held)
         members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])
@@ -135,7 +143,8 @@ class _Builder:
             site.early_exit = _early_exit(held.predictions[lead], estimate, held)
         if self.detect_novelty:
             if (leader := held.members[lead]) not in self.detectors:
-                detector, scores = fit_novelty(stage.novelty or leader.spec.features, leader, data)
+                reaches = reaches_into_regions(errors, held.case, surveyed)
+                detector, scores = fit_novelty(stage.novelty or leader.spec.features, leader, data, reaches)
                 self.detectors[leader], self.scores[detector] = detector, scores
             site.novelty = self.detectors[leader]
         return site

@@ -37,8 +37,24 @@ CLASSIFIER_RIDGE = 1.0
 """Per unit of evidence, towards equal weights and votes that are taken at face value."""
 
 
-def fit_novelty(features: tuple[Feature, ...], lead: Fitted, data: Dataset) -> tuple[NoveltyDetector, np.ndarray]:
-    """The detector, and (samples, 2) its out-of-fold subspace scores of the rows that `lead` held out."""
+def guess_radius(surveyed: np.ndarray) -> float:
+    """The radius that an answer of the centre needs."""
+    return float(np.quantile(distance(surveyed, surveyed.mean(0)), COVERAGE))
+
+
+def reaches_into_regions(errors: np.ndarray, case: np.ndarray, surveyed: np.ndarray) -> bool:
+    """Whether these held-out errors show answers of use in regions that the survey left out."""
+    errors = errors[case == Case.REGION]
+    return bool(len(errors) and np.quantile(errors, COVERAGE) <= BETTER_THAN_A_GUESS * guess_radius(surveyed))
+
+
+def fit_novelty(
+    features: tuple[Feature, ...], lead: Fitted, data: Dataset, reaches: bool
+) -> tuple[NoveltyDetector, np.ndarray]:
+    """The detector, and (samples, 2) its out-of-fold subspace scores of the rows that `lead` held out.
+
+    A sample from an unsurveyed region matches as badly as one from another room. Both pass only if the model `reaches`.
+    """
     rows, held, case = data.rows(lead.spec.task), lead.held_rows, lead.case
     views = data.layout.shape[0] if data.layout.has_channels else 1
 
@@ -51,7 +67,7 @@ def fit_novelty(features: tuple[Feature, ...], lead: Fitted, data: Dataset) -> t
         here = (data.split.fold[held] == fold) & np.isin(case, (Case.ORDINARY, Case.GAIN, Case.LOST_ARRAY))
         blocks = perturbed_blocks(data, features, held[here], case[here])
         scores[here, :2] = detector(rows[data.split.fold[rows] != fold]).subspace_scores(blocks)
-    whole, usual = detector(rows), scores[np.isin(case, (Case.ORDINARY, Case.REGION))]
+    whole, usual = detector(rows), scores[lead.ordinary | (reaches & (case == Case.REGION))]
     whole.limits = np.array([conformal_quantile(each[np.isfinite(each)], 1 - FALSE_ALARMS) for each in usual.T])
     if (thinned := case == Case.LOST_ARRAY).any():
         whole.limits = np.maximum(whole.limits, np.quantile(scores[thinned], PERTURBED_PASS, axis=0))
@@ -83,7 +99,7 @@ def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Datase
         own = data.environment[rows] == data.sites.index(name)
         surveyed = data.position[data.rows(locating(name))]
         guess = distance(data.position[rows], surveyed.mean(0))
-        guessed = np.quantile(distance(surveyed, surveyed.mean(0)), COVERAGE)
+        guessed = guess_radius(surveyed)
         site.useful_radius = float(RECOGNIZED * guessed)
         if (here := own & (model.named(posterior) == list(model.sites).index(name))).any() and clearly_lower(
             errors[here], guess[here], data.split.unit[rows[here]], by_default=True
