@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from common import bench_data, header, row
+from surveys import is_present
 
 import csiloc
 from csiloc import Localizer, Survey
@@ -146,19 +147,20 @@ def signal_strength() -> None:
         )
 
 
-def guesses() -> None:
-    header("Test set", "Error of guessing the centre (m)")
-    pairs = {f"wsr/{name}_test": f"wsr/{name}_train" for name in RECORDINGS}
-    for test, train in (
-        pairs | {"everyday/days_spring": "everyday/days_train", "scans/ble_test": "scans/ble_train"}
-    ).items():
-        row(test, f"{np.linalg.norm(read(test).position - read(train).position.mean(0), axis=1).mean():.2f}")
-
-
-TABLES = {table.__name__: table for table in (spacing, off_the_path, links, days, signal_strength, guesses)}
+TABLES = {
+    "wsr/los_a": (spacing, off_the_path, links),
+    "everyday/days": (days,),
+    "scans/ble": (signal_strength,),
+}
 
 if __name__ == "__main__":
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(TABLES), default=list(TABLES))
-    for chosen in parser.parse_args().only:
-        TABLES[chosen]()
+    parser, names = ArgumentParser(description=__doc__), [table.__name__ for each in TABLES.values() for table in each]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    only = parser.parse_args().only
+    for stem, tables in TABLES.items():
+        if (chosen := [table for table in tables if table.__name__ in only]) and is_present(f"{stem}_train.npz"):
+            train, test = read(f"{stem}_train"), read(f"{stem}_{'spring' if days in tables else 'test'}")
+            guess = np.linalg.norm(test.position - train.position.mean(0), axis=1).mean()
+            print(f"\nOn {stem}, guessing the centre gives {guess:.2f} m.")
+            for table in chosen:
+                table()
