@@ -11,7 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from csiloc.places import cell_numbers, means
+from csiloc.places import are_stacked, cell_numbers, means, thinned
 from csiloc.reporting import figures, tables
 from csiloc.reporting.metrics import Evaluation, summarize
 from csiloc.selection.units import by_environment
@@ -24,8 +24,6 @@ MOST_TABULATED = 12
 """Classes in a confusion matrix that is given in numbers."""
 MOST_CONFUSIONS = 10
 TRACKED_FIGURES = ("mean_error_m", "median_error_m", "p90_error_m")
-OVERLAPPING = 0.2
-"""Zones lie over each other, and get a map each, if another zone's place is the nearest for this share of places."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,19 +125,13 @@ def _titles(survey: Survey, kinds: list[str]) -> np.ndarray:
 
 
 def _zones_overlap(survey: Survey) -> bool:
-    from scipy.spatial import KDTree
-
-    assert survey.zone is not None
-    foreign = []
     for rows in by_environment(survey):
-        zone = np.unique(survey.zone[rows], return_inverse=True)[1]
-        floor = survey.labels()[rows, :2]
-        spots = np.unique(np.column_stack([floor.round(2), zone]), axis=0)
-        # Zones that are single places have no neighbours of their own, wherever they lie.
-        if len(spots) > 2 * (zone.max() + 1):
-            nearest = KDTree(spots[:, :2]).query(spots[:, :2], 2)[1]
-            foreign.append((spots[nearest, 2] != spots[:, 2:]).any(1))
-    return bool(foreign and np.concatenate(foreign).mean() > OVERLAPPING)
+        zone, floor = survey.columns["zone"][rows], survey.labels()[rows, :2]
+        layers = [thinned(floor[zone == name]) for name in np.unique(zone)]
+        # Zones that are single places need no map each, however close they lie.
+        if sum(map(len, layers)) > 2 * len(layers) and are_stacked(layers):
+            return True
+    return False
 
 
 def _tracking(report: Report) -> dict[str, Any]:

@@ -36,7 +36,8 @@ def assemble(session: Session, job: Job, members: list[str]) -> Outcome:
 def study(session: Session, job: Job, name: str, out: Path) -> pd.DataFrame:
     """Run one of the papers' experiments, and log its table and figure."""
     with linked_run(session, job, STUDY) as linked:
-        table = run_study(name, survey := SURVEY.get(), job.settings, runner := FlowRunner(linked), out)
+        runner = FlowRunner(linked, for_report=False)
+        table = run_study(name, survey := SURVEY.get(), job.settings, runner, out)
         say(runner.tally)
         tags = linked.tags | {"study": name, "simulated": str(survey.simulated).lower()}
         linked.registry.log(linked.run, Record(name, STUDY, parameters=flattened(job.model_dump()), tags=tags))

@@ -34,13 +34,13 @@ def say(message: str) -> None:
 def ingest(session: Session, job: Job) -> "Survey":
     """Read the raw files, say what is wrong with them, and refuse a survey or split that cannot be trained on."""
     from csiloc.io import read
-    from csiloc.reporting.inspection import problems
+    from csiloc.reporting.inspection import inspect
     from csiloc.selection.dataset import Dataset
 
     session.project.offer_modules()
     candidate_fingerprint(job.candidates)
     survey = read(job.data, job.read)
-    found = [*survey.notes, *(f"Problem: {problem}" for problem in problems(survey))]
+    found = [*survey.notes, *(f"Problem: {problem}" for problem in inspect(survey).problems)]
     say(
         "\n".join(
             [

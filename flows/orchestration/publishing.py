@@ -1,6 +1,7 @@
 """The end of a training flow: write the results, register the model, and set it against the champion."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -37,8 +38,10 @@ def publish(linked: LinkedRun, runner: FlowRunner, training: Training) -> Outcom
         if not (target := folder / "members" / tried[estimator].key).exists():
             source.replace(target)
     kept = [fitted.member.estimator for fitted in training.members]
-    record = _record(linked, summary, [tried[estimator] for estimator in kept])
-    storage.save(training.model, folder / "model", "model")
+    with ThreadPoolExecutor(1) as beside:
+        saving = beside.submit(storage.save, training.model, folder / "model", "model")
+        record = _record(linked, summary, [tried[estimator] for estimator in kept])
+    saving.result()
     record.write(folder / "model")
     (folder / METRICS).write_text(json.dumps(metrics_of(record.summary), indent=1) + "\n")
     _write_distribution(training, folder / CDF)

@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from csiloc.errors import CsilocError
 from csiloc.estimators.base import Estimator
-from csiloc.features.base import Feature
+from csiloc.features.base import Feature, distinct
 from csiloc.io.store import write_store
 from csiloc.parallel import cores, progress
+from csiloc.recipes.baselines import baseline_features
 from csiloc.recipes.local import threads_per_member
 from csiloc.recipes.members import Fitted, MemberSpec
 from csiloc.registry import code, keys
@@ -39,10 +40,13 @@ BLOCKS_PER_TASK = 16
 
 
 class FlowRunner:
-    """loaded: each member's version and folder, by its estimator, which assembling leaves as it is."""
+    """With `for_report`, the first pass over the survey also extracts the features of the report's baselines.
 
-    def __init__(self, linked: LinkedRun) -> None:
-        self.linked, self.session = linked, linked.session
+    loaded: each member's version and folder, by its estimator, which assembling leaves as it is.
+    """
+
+    def __init__(self, linked: LinkedRun, for_report: bool = True) -> None:
+        self.linked, self.session, self._for_report = linked, linked.session, for_report
         self.loaded: dict[Estimator, tuple[ModelVersion, Path]] = {}
         self._trained = 0
         self._shown: set[str] = set()
@@ -55,6 +59,9 @@ class FlowRunner:
 
     def extract(self, survey: Survey, data: Dataset, features: list[Feature]) -> None:
         """Features are cached by the channels, the layout and the code: a new split or member recomputes none."""
+        if self._for_report:
+            wanted = distinct([*features, *baseline_features(data.layout).values()])
+            features = [feature for feature in wanted if feature.name not in data.features]
         source = code.digest(survey.ids.tobytes(), data.level_digest, keys.contents(data.layout))
         files = {feature.name: self.session.features / f"{self._key(source, feature)}.npy" for feature in features}
         if missing := [feature for feature in features if not files[feature.name].exists()]:

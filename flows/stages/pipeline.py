@@ -8,7 +8,7 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from csiloc.errors import CsilocError
-from csiloc.files import FileKind, check_output, check_replaceable, remove_drafts, replacing
+from csiloc.files import SIMULATION_MARKER, FileKind, check_output, check_replaceable, remove_drafts, replacing
 from csiloc.registry import code
 from csiloc.registry.project import Project
 from csiloc_flows.orchestration.jobs import make_study
@@ -30,7 +30,7 @@ def plan(params: Params) -> None:
     Project.find().offer_modules()
     # A dvc.yaml from version 0.1 lets DVC delete these folders, so this is the last chance to stop it.
     for name in params.simulations:
-        check_replaceable(SIMULATED / name, "simulated.json")
+        check_replaceable(SIMULATED / name, SIMULATION_MARKER)
     for name in params.surveys:
         job = params.job(name)
         depends = {
