@@ -6,6 +6,7 @@ members were selected, combined and calibrated on the other parts.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,11 @@ class _Builder:
     detect_novelty: bool
     detectors: dict[Fitted, NoveltyDetector] = field(default_factory=dict)
     scores: dict[NoveltyDetector, np.ndarray] = field(default_factory=dict)
+    places: dict[Task, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def known_ids(self) -> np.ndarray:
+        return np.unique(self.data.ids[self.data.split.available])
 
     def held_out(self, rows: np.ndarray, case: Case = Case.ORDINARY) -> HeldOut:
         return HeldOut(self.data, rows, {each.member: each for each in self.fitted}, self.scores, case)
@@ -120,7 +126,7 @@ class _Builder:
             members = [each.member for each in kept[ENVIRONMENT].members]
             router = Classifier(members, np.full(len(members), 1 / len(members)), None, ROUTER_MAJORITY)
         environments = data.environments if router else [name for name in sites if data.environments]
-        model = Model(data.layout, environments, router, sites, 1.0, np.unique(data.ids[data.split.available]))
+        model = Model(data.layout, environments, router, sites, 1.0, self.known_ids)
         if any(stage.task == ZONE for stage in self.stages):
             self._add_zones(model, kept.get(ZONE), without)
             model.zones = data.zones
@@ -136,9 +142,11 @@ class _Builder:
         errors = distance(estimate, held.true)
         scale = ErrorScale.fit(scores, errors_to_cover(errors, expected, data), held.units)
         surveyed = data.position[data.rows(stage.task)]
+        if stage.task not in self.places:
+            self.places[stage.task] = thinned(surveyed)
         lead = _lead(held)
         members, extent = [each.member for each in held.members], np.array([surveyed.min(0), surveyed.max(0)])
-        site = Site(members, lead, combiner, scale, extent, data.origin(stage.task), places=thinned(surveyed))
+        site = Site(members, lead, combiner, scale, extent, data.origin(stage.task), places=self.places[stage.task])
         if isinstance(combiner, Stacker) and len(members) > 1:
             site.early_exit = _early_exit(held.predictions[lead], estimate, held)
         if self.detect_novelty:

@@ -89,10 +89,10 @@ class Training:
         return (rows, self.test) if self.test and rows.size else (self.held_rows, self.validation)
 
 
-def train(survey: Survey, settings: Settings, runner: Runner) -> Training:
-    """Split, plan, extract, fit each member, combine."""
+def train(survey: Survey, settings: Settings, runner: Runner, data: Dataset | None = None) -> Training:
+    """Split, unless `data` holds the split already; plan, extract, fit each member, combine."""
     started = perf_counter()
-    work = Workspace(survey, Dataset.of(survey, settings.split), settings, runner)
+    work = Workspace(survey, data or Dataset.of(survey, settings.split), settings, runner)
     stages = RECIPES[settings.recipe](work)
     if settings.recipe == "auto":
         stages = favouring_the_newest(work, stages)

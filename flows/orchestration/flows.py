@@ -8,7 +8,7 @@ from csiloc.recipes import training
 from csiloc.registry.records import MODEL, STUDY, Record
 from csiloc.registry.versions import resolve
 from csiloc.studies import run_study
-from csiloc_flows.orchestration.launch import SURVEY, say
+from csiloc_flows.orchestration.launch import DATASET, SURVEY, say
 from csiloc_flows.orchestration.linked import linked_run
 from csiloc_flows.orchestration.publishing import publish
 from csiloc_flows.orchestration.runner import FlowRunner
@@ -20,7 +20,7 @@ from csiloc_flows.results import Outcome
 def train(session: Session, job: Job) -> Outcome:
     """Extract features, fit each member, combine, score, register and promote."""
     with linked_run(session, job, MODEL) as linked:
-        result = training.train(SURVEY.get(), job.settings, runner := FlowRunner(linked))
+        result = training.train(SURVEY.get(), job.settings, runner := FlowRunner(linked), DATASET.get())
         say(runner.tally)
         return publish(linked, runner, result)
 

@@ -20,10 +20,13 @@ from csiloc_flows.services.addresses import Ports, own_prefect
 from csiloc_flows.services.workers import workers
 
 if TYPE_CHECKING:
+    from csiloc.selection.dataset import Dataset
     from csiloc.survey import Survey
 
 SURVEY: ContextVar["Survey"] = ContextVar("survey")
 """That of the running flow. As a parameter, Prefect would record it, and send it to a cluster with every task."""
+DATASET: ContextVar["Dataset"] = ContextVar("dataset")
+"""Its labels and split."""
 
 
 def say(message: str) -> None:
@@ -31,7 +34,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def ingest(session: Session, job: Job) -> "Survey":
+def ingest(session: Session, job: Job) -> None:
     """Read the raw files, say what is wrong with them, and refuse a survey or split that cannot be trained on."""
     from csiloc.io import read
     from csiloc.reporting.inspection import inspect
@@ -49,8 +52,9 @@ def ingest(session: Session, job: Job) -> "Survey":
             ]
         )
     )
-    say(f"Split: {Dataset.of(survey, job.split).split.description}")
-    return survey
+    SURVEY.set(survey)
+    DATASET.set(Dataset.of(survey, job.split))
+    say(f"Split: {DATASET.get().split.description}")
 
 
 def launch(
@@ -61,7 +65,7 @@ def launch(
     `before` is work to do while the server starts.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    SURVEY.set(ingest(session, job))
+    ingest(session, job)
     if address := session.compute.cluster:
         cluster.check(address, session.scratch)
     with ExitStack() as stack:

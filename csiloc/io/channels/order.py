@@ -61,8 +61,9 @@ def detect_order(channels: np.ndarray, name: str) -> tuple[str, str]:
     A spectrum jumps where the band's two edges meet: between its ends if it ascends, in its middle in FFT order.
     Too little evidence is an error, or a short file could be read in another order than the training data was.
     """
-    spectra = channels.reshape(-1, channels.shape[-1])
-    spectra = spectra[:: max(len(spectra) // ENOUGH_SPECTRA - 1, 1) | 1]
+    total = channels[..., 0].size
+    chosen = np.arange(0, total, max(total // ENOUGH_SPECTRA - 1, 1) | 1)
+    spectra = channels[np.unravel_index(chosen, channels.shape[:-1])]
     spectra = spectra[np.isfinite(spectra).all(1) & spectra.any(1)].astype(np.complex128)
     count, subcarriers = spectra.shape
     if not count or subcarriers < 8:
