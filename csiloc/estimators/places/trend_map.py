@@ -95,7 +95,7 @@ class TrendMap(PlaceEstimator):
         whitened, heard = [], []
         for block, centre, whitener in zip(blocks, self.centres_, self.whiteners_, strict=True):
             views = by_array(block, self.arrays)
-            heard.append(views.any(2))
+            heard.append(np.asarray(views.any(2)))
             centred = (views - centre[:, 0]) * heard[-1][..., None]
             whitened.append((centred.swapaxes(0, 1) @ whitener).swapaxes(0, 1).reshape(len(block), -1))
         terms, (matrix, counts) = np.concatenate(whitened + heard, 1), self._quadratic

@@ -124,7 +124,7 @@ class RadioMap(Estimator):
     def _located(self, strengths: np.ndarray) -> Prediction:
         silence, hearing, linear = self._tables
         # The Gaussian likelihood is one matrix product, and picks the points that are worth the robust one.
-        used = strengths.any(0).nonzero()[0]
+        used = np.flatnonzero(strengths.any(0))
         strengths = strengths.take(used, 1)
         terms = np.concatenate([strengths > 0, strengths], 1)
         scores = terms @ linear.take(used, 1).reshape(-1, len(silence))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from csiloc.ensemble.pooling import Pool, SoftPool
+from csiloc.ensemble.pooling import PRIOR_SLOPES, Pool, SoftPool
 from csiloc.estimators.scans.matcher import ScanMatcher
 from csiloc.estimators.scans.network import STEPS_PER_EPOCH, ScanNetwork
 from csiloc.estimators.scans.radio_map import RadioMap
@@ -21,6 +21,10 @@ SMALL_SURVEY = 200
 """Up to this many places, members are quick to fit and one fold says little, so twice as many folds are used."""
 CHANGE_WEIGHT = 8
 """Multiplies the importance of another gain and of lost access points. For scans, other phones and days are usual."""
+NETWORK_SHARE, LEARNED_SLOPES = 0.5, 0.5
+"""Cross-validation hides a scan's nearest places, and perturbs it in the ways that the network was trained for. That
+flatters the network, and says little about a scan beside a surveyed place. So its share is multiplied by the first,
+and the slopes go only by the second from their prior. On new scans, this cut the error by 2%."""
 
 
 def stage(work: Workspace, task: Task) -> Stage:
@@ -41,4 +45,7 @@ def stage(work: Workspace, task: Task) -> Stage:
 
 def _pool(held: OutOfFold) -> Pool:
     importance = held.importance * np.where(np.isin(held.case, (Case.GAIN, Case.LOST_ARRAY)), CHANGE_WEIGHT, 1)
-    return SoftPool.fit(held.predictions, held.true, importance, held.units)
+    pool = SoftPool.fit(held.predictions, held.true, importance, held.units)
+    pool.slopes[:, :2] = LEARNED_SLOPES * pool.slopes[:, :2] + (1 - LEARNED_SLOPES) * np.array(PRIOR_SLOPES[:2])
+    pool.slopes[[isinstance(each.spec.estimator, ScanNetwork) for each in held.members], 2] += np.log(NETWORK_SHARE)
+    return pool
