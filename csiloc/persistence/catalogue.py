@@ -100,7 +100,7 @@ PARTS = {
     "mixup-mlp": Part("estimators.neural.mixup:MixupMLP", f"{_NETWORK} projection"),
     "channel-map": Part(
         "estimators.physical.channel_map:ChannelMap",
-        "arrays components whitening whitener unexplained length noise step spanned anchors expansion",
+        "arrays components whitening whitener unexplained length noise step spanned anchors expansion sure",
     ),
     "multipath": Part(
         "estimators.physical.multipath:MultipathModel", "frequency waves centre gain unexplained whitening index places"

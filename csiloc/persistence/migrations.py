@@ -73,6 +73,8 @@ def _completed(tag: str, fields: Fields) -> Fields:
             return fields | {"offset": None}
         case "multi-view-knn" if "vectors" in fields:
             return {"patches": None, "pages": 0} | fields
+        case "channel-map" if "anchors" in fields:
+            return fields | {"sure": None}
         case "member-spec":
             site = fields.pop("site")
             task = _part("task", kind="environment" if site is None else "position", environment=site or "")

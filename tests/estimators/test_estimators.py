@@ -90,3 +90,19 @@ def test_matcher_outlasts_one_changed_link():
         < 0.1
         < error(NearestNeighbours(), [features], position, 1500)
     )
+
+
+def test_the_channel_maps_quick_search_changes_no_answer_and_ignores_unheard_arrays():
+    rng = np.random.default_rng(0)
+    position = 1.3 * rng.random((2200, 2))
+    field = plane_waves(position, rng)
+    channel_map = ChannelMap().fit([field[:2000]], position[:2000])
+    assert channel_map.sure_
+    quick = channel_map.predict([field[2000:]]).estimate
+    channel_map.sure_ = None
+    assert distance(quick, channel_map.predict([field[2000:]]).estimate).max() < 2e-3
+
+    noise = rng.normal(size=(200, 5, 24)).astype("f4") * np.eye(5, dtype="f4")[rng.integers(5, size=200), :, None]
+    probe = ChannelMap(5)
+    probe.survey([noise.reshape(200, -1)], position[:200], np.arange(200))
+    assert probe.unexplained_ > 0.9

@@ -66,9 +66,10 @@ def worth_an_index(samples: int, read: int = FEWEST_READ) -> bool:
     return samples >= LEAST_SAVING * read
 
 
-def page_order(vectors: np.ndarray) -> np.ndarray:
+def page_order(vectors: np.ndarray, size: int | None = None) -> np.ndarray:
     """Row numbers in which each page is alike, by bisecting k-means (Steinbach et al., 2000)."""
-    size, rng, pending, pages = page_size(len(vectors)), np.random.default_rng(0), [np.arange(len(vectors))], []
+    size, rng = size or page_size(len(vectors)), np.random.default_rng(0)
+    pending, pages = [np.arange(len(vectors))], []
     while pending:
         if len(rows := pending.pop()) <= size:
             pages.append(rows)

@@ -14,7 +14,7 @@ import numpy as np
 
 from csiloc.estimators import floor
 from csiloc.estimators.base import Blocks, Context, Estimator, Prediction, distance
-from csiloc.estimators.neighbours.search import among_largest, pick
+from csiloc.estimators.neighbours.search import among_largest, page_order, pick, trial_rows
 from csiloc.estimators.snapshots import Whitener
 from csiloc.features.base import parts
 from csiloc.features.legendre import phasors
@@ -29,7 +29,12 @@ NOISES = (0.01, 0.1)
 KEPT = 6
 """Candidates in a prediction."""
 MOST_ANCHORS = 12_000
-"""Each query is compared with every anchor, so a larger floor gets a coarser lattice."""
+"""A query may be compared with every anchor, so a larger floor gets a coarser lattice."""
+PAGE, PAGES_READ, FEWEST_PAGED = 8, 12, 2000
+"""A page of anchors spans a correlation length, so its middle one stands for it in a quick first search."""
+FALSE_MATCH_LENGTHS, MARGIN = 3, 0.3
+"""An anchor so many correlation lengths from a sample is a false match. A sure one lies above the best of those, by
+this share of the way to a usual true match."""
 DAMPING, LONGEST_MOVE = 0.01, 1.5
 """Of the Gauss-Newton step: as a share of its curvature, and in lattice steps, past which the gradient misleads."""
 MISFIT_FLOOR = 0.01
@@ -64,8 +69,21 @@ def _loadings(places: np.ndarray, snapshots: np.ndarray, length: float, noise: f
     return (precision32 @ aligned.view(np.float32)).view(np.complex64), own
 
 
+def _powers(queries: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(..., queries, anchors) from (arrays, ..., queries, any) complex and (arrays, ..., anchors, any) real values.
+
+    Real products are quicker than complex magnitudes.
+    """
+    halves = parts(np.concatenate([queries, 1j * queries], -2)) @ values.mT
+    halves = halves.reshape(*queries.shape[:-2], 2, queries.shape[-2], -1)
+    return np.asarray(np.einsum("a...hqk,a...hqk->...qk", halves, halves))
+
+
 class ChannelMap(Estimator):
-    """Holds the channel and its gradient at anchors a few times closer than its correlation length."""
+    """Holds the channel and its gradient at anchors a few times closer than its correlation length.
+
+    sure_: the power that only a true match has, which ends the search early; None if few matches have it.
+    """
 
     arrays: int = 1
     components: int = 64
@@ -78,6 +96,7 @@ class ChannelMap(Estimator):
     spanned_: np.ndarray = field(init=False)
     anchors_: np.ndarray = field(init=False)
     expansion_: np.ndarray = field(init=False)
+    sure_: float | None = field(init=False)
 
     def survey(self, blocks: Blocks, targets: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Learn `length_`, `noise_` and `unexplained_`; return one snapshot of each place, and the places."""
@@ -102,6 +121,7 @@ class ChannelMap(Estimator):
         snapshots, places = self.survey(blocks, targets, floor.cells(targets))
         tree = floor.tree(places)
         lattice = self._lattice(places, tree.query(places, [min(4, len(places))])[0][:, 0])
+        lattice = lattice[page_order(lattice, PAGE)]
         patches = tree.query(lattice, range(1, min(PATCH, len(places)) + 1))[1]
         # Along an axis that the survey does not span, such as a robot's height, the labels differ by noise alone.
         self.spanned_ = np.flatnonzero(places.std(0) >= min(self.step_, places.std(0).max()))
@@ -120,7 +140,12 @@ class ChannelMap(Estimator):
         # A change along the channel itself is only phase or gain, which a query does not reveal.
         value = expansion[:, :, :1]
         expansion[:, :, 1:] -= np.vecdot(value, expansion[:, :, 1:])[..., None] * value
-        self.expansion_ = expansion
+        self.expansion_, self.sure_ = expansion, None
+        if len(lattice) >= FEWEST_PAGED:
+            powers = self._all_powers(snapshots[:, rows := trial_rows(len(places))])
+            far = distance(places[rows, None], self.anchors_) > FALSE_MATCH_LENGTHS * self.length_
+            false, usual = (powers * far).max(), np.median(powers.max(1))
+            self.sure_ = float(false + MARGIN * (usual - false)) if usual > false else None
         return self
 
     def _lattice(self, places: np.ndarray, gaps: np.ndarray) -> np.ndarray:
@@ -135,7 +160,18 @@ class ChannelMap(Estimator):
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return np.ascontiguousarray(parts(self.expansion_[:, :, 0]).swapaxes(1, 2))
+        """(arrays, pages, anchors, values) real. Zeros fill up the last page."""
+        values = np.pad(parts(self.expansion_[:, :, 0]), ((0, 0), (0, -len(self.anchors_) % PAGE), (0, 0)))
+        return values.reshape(self.arrays, -1, PAGE, values.shape[-1])
+
+    @cached_property
+    def _middles(self) -> np.ndarray:
+        """(arrays, pages, values)."""
+        pages = np.pad(self.anchors_, ((0, -len(self.anchors_) % PAGE), (0, 0)), "edge").reshape(
+            len(self._values[0]), PAGE, -1
+        )
+        middle = distance(pages, pages.mean(1, keepdims=True)).argmin(1)
+        return np.ascontiguousarray(self._values[:, np.arange(len(pages)), middle])
 
     @cached_property
     def _curvature(self) -> np.ndarray:
@@ -148,15 +184,26 @@ class ChannelMap(Estimator):
             [self._match(queries[:, start : start + AT_ONCE]) for start in range(0, len(blocks[0]), AT_ONCE)]
         )
 
+    def _all_powers(self, queries: np.ndarray) -> np.ndarray:
+        return _powers(queries, self._values.reshape(self.arrays, -1, self._values.shape[-1])[:, : len(self.anchors_)])
+
     def _scan(self, queries: np.ndarray) -> np.ndarray:
-        """The anchors that hold most of each query's power. Real products are quicker than complex magnitudes."""
-        halves = parts(np.concatenate([queries, 1j * queries], 1)) @ self._values
-        halves = halves.reshape(2 * self.arrays, queries.shape[1], -1)
-        return among_largest(np.einsum("hqa,hqa->qa", halves, halves), min(KEPT, halves.shape[-1]))
+        """The anchors that hold most of each query's power."""
+        best = np.empty((queries.shape[1], min(KEPT, len(self.anchors_))), np.intp)
+        unsure = np.arange(len(best))
+        if self.sure_:
+            pages = among_largest(_powers(queries, self._middles), PAGES_READ)
+            values = self._values.take(pages, 1).reshape(*queries.shape[:2], PAGES_READ * PAGE, -1)
+            powers = _powers(queries[:, :, None], values)[:, 0]
+            slot, row = np.divmod(among_largest(powers, KEPT), PAGE)
+            best, unsure = pick(pages, slot) * PAGE + row, np.flatnonzero(powers.max(1) <= self.sure_)
+        for start in range(0, len(unsure), SCANNED_AT_ONCE):
+            rows = unsure[start : start + SCANNED_AT_ONCE]
+            best[rows] = among_largest(self._all_powers(queries[:, rows]), best.shape[1])
+        return best
 
     def _match(self, queries: np.ndarray) -> Prediction:
-        starts = range(0, queries.shape[1], SCANNED_AT_ONCE)
-        best = np.concatenate([self._scan(queries[:, start : start + SCANNED_AT_ONCE]) for start in starts])
+        best = self._scan(queries)
         # One Gauss-Newton step from each of the best anchors.
         overlap = np.vecdot(self.expansion_[:, best], queries[:, :, None, None])
         power = np.square(np.abs(overlap[..., 0]))
