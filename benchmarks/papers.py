@@ -1,11 +1,12 @@
 """The papers' recipes against plain implementations of them, on the benchmark surveys in CSILOC_BENCH_DATA."""
 
 from argparse import ArgumentParser
+from time import process_time
 
 import numpy as np
 import plain
-from accuracy import files, length, table
-from common import by_block, header, row
+from accuracy import files, table
+from common import by_block, header, length, row
 
 from csiloc import Localizer, Survey
 
@@ -62,19 +63,23 @@ def ensemble() -> None:
             continue
         train, tests = found
         test, slopes, rng = tests[""], plain.Slopes(train.shape[-1]), np.random.default_rng(0)
+        started = process_time()
         augmented = np.concatenate([slopes.augmented(train.channels(rows), rng) for rows in train.blocks()])
         known, asked = by_block(slopes, train), by_block(slopes, test)
         estimates = plain.ensemble_estimates(known, augmented, train.position, asked, plain.MEMBERS)
         central = np.linalg.norm(estimates[:, None] - estimates, axis=-1).sum(1).argmin(0)
         theirs = min(mean_error(each, test) for each in (estimates.mean(0), estimates[central, np.arange(len(test))]))
-        ours = scored("slope-ensemble", train, test)["mean_error_m"]
-        row(f"{title}, mean error", "`slope-ensemble`", length(ours), length(theirs))
+        between, ours = process_time(), scored("slope-ensemble", train, test)["mean_error_m"]
+        cells = f"{length(ours)}; {process_time() - between:,.0f} s", f"{length(theirs)}; {between - started:,.0f} s"
+        row(f"{title}, mean error; CPU time", "`slope-ensemble`", *cells)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (knn, cascade, ensemble)}
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=["knn", "cascade"], help="ensemble takes hours")
+    parser.add_argument(
+        "--only", nargs="+", choices=parts, default=["knn", "cascade"], help="ensemble takes about an hour"
+    )
     chosen = parser.parse_args().only
     header("Survey", "Recipe", "csiloc", "Plain baseline")
     for name in chosen:

@@ -1,11 +1,8 @@
 """The plain models that anyone would try first on channels, in NumPy and scikit-learn. They share no code with csiloc.
 
 The best is picked by its error on the test set, which favours the peers.
-
-    python benchmarks/peers.py TRAIN.npz TEST.npz
 """
 
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -62,11 +59,3 @@ def estimates(train: "Survey", test: "Survey") -> Iterator[tuple[str, np.ndarray
 def best(train: "Survey", test: "Survey") -> tuple[str, np.ndarray]:
     """The name and the positions of the peer with the least mean error on the test set."""
     return min(estimates(train, test), key=lambda peer: np.linalg.norm(peer[1] - test.position, axis=1).mean())
-
-
-if __name__ == "__main__":
-    from csiloc import read
-
-    surveys = read(sys.argv[1]), read(sys.argv[2])
-    winner, positions = best(*surveys)
-    print(f"{winner}: {np.linalg.norm(positions - surveys[1].position, axis=1).mean():.3f} m")

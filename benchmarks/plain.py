@@ -3,7 +3,6 @@
 They share no code with csiloc, so that neither can flatter the other.
 """
 
-import time
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -88,15 +87,6 @@ def ensemble_estimates(features, augmented, position, queries, members: int) -> 
         labels = np.vstack([position, rng.normal(position[rows], 0.01 / 3)])
         estimates.append(train_mlp(np.vstack([features, augmented[rows]]), labels, member)(queries))
     return np.array(estimates)
-
-
-def ensemble_seconds(features: np.ndarray, position: np.ndarray, epochs_per_size: int = EPOCHS_PER_SIZE) -> float:
-    """The whole ensemble's training time, extrapolated from its first member by the number of samples seen."""
-    train_mlp(features[:256], position[:256], epochs_per_size=1)
-    start = time.perf_counter()
-    train_mlp(features, position, epochs_per_size=epochs_per_size)
-    member = (time.perf_counter() - start) * EPOCHS_PER_SIZE / epochs_per_size
-    return member * sum(1 + number / 10 for number in range(MEMBERS))
 
 
 def hybrids(sweeps: np.ndarray, fit_rows: np.ndarray) -> dict[str, np.ndarray]:

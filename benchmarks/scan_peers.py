@@ -1,16 +1,12 @@
 """The plain methods that csiloc is set against on signal strength. They share no code with it.
 
-`python benchmarks/scan_peers.py [SURVEY ...]` prints the best of them on each survey. That one is picked on the test
-set, which favours the peers. The representations and distances are those of Torres-Sospedra et al. (2015).
+The representations and distances are those of Torres-Sospedra et al. (2015).
 """
-
-import sys
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics.pairwise import euclidean_distances
 
-SURVEYS = ("dsi2", "lib1", "tut3", "tut5", "tut6", "uji1", "wifine", "ble")
 NEIGHBOURS = (1, 3, 5, 11, 21, 51)
 QUERIES_AT_ONCE = 256
 REPRESENTATIONS = {
@@ -60,18 +56,3 @@ def mean_errors(train: np.ndarray, position: np.ndarray, test: np.ndarray, true:
     found = estimates(train, position, test)
     errors = {name: float(np.linalg.norm(estimate - true, axis=1).mean()) for name, estimate in found.items()}
     return dict(sorted(errors.items(), key=lambda item: item[1]))
-
-
-def main() -> None:
-    from common import bench_data, header, row
-
-    header("Survey", "Centre", "Best peer", "Which")
-    for name in sys.argv[1:] or SURVEYS:
-        train, test = (np.load(bench_data() / "scans" / f"{name}_{side}.npz") for side in ("train", "test"))
-        errors = mean_errors(train["rssi"], train["position"], test["rssi"], test["position"])
-        best = next(iter(errors))
-        row(name, f"{errors['Centre']:.3g} m", f"{errors[best]:.2f} m", best)
-
-
-if __name__ == "__main__":
-    main()

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import scan_peers
 from common import add_models_option, bench_data, fitted, header, row
+from surveys import is_present
 
 import csiloc
 from csiloc import Survey
@@ -93,6 +94,8 @@ def main() -> None:
     )
     coverages = []
     for name in arguments.surveys or SURVEYS:
+        if not is_present(f"{SURVEYS[name]}_train.npz"):
+            continue
         train, test = (csiloc.read(bench_data() / f"{SURVEYS[name]}_{side}.npz") for side in ("train", "test"))
         model = fitted(train, arguments.models, name)
         single, live, smoothed = (model.evaluate(test, tracking=way) for way in (None, "live", "smooth"))

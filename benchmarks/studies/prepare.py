@@ -34,6 +34,9 @@ def main(folder: Path) -> None:
     bench = Path(os.environ["CSILOC_BENCH_DATA"])
     join(bench / "wsr/los_a", folder / "los_a", simulated=False)
     join(bench / "wsr/all", folder / "wsr_third", simulated=False, step=3)
+    if not (bench / "table").exists():
+        print("Skipped the ray-traced surveys, which are not published.", file=sys.stderr)
+        return
     join(bench / "rooms_unseen", folder / "rooms", simulated=True)
     write(replace(patch(read(bench / "table")), simulated=True), folder / "table_patch.npz")
 
