@@ -46,12 +46,10 @@ class ReadAhead:
     """Fetches from a file in which every read costs a pass over the whole, such as one with samples on the last axis.
 
     Once blocks are asked for in order, one pass reads the next several, and each is kept until it is taken.
-    `fetch_many(ranges, empty=np.empty)` makes its blocks with `empty`.
     """
 
-    def __init__(self, shape: tuple[int, ...], fetch_many: Callable[..., list[np.ndarray]]) -> None:
+    def __init__(self, shape: tuple[int, ...], fetch_many: Callable[[list[slice]], list[np.ndarray]]) -> None:
         self._samples, self._step, self._fetch_many = shape[0], block_rows(shape), fetch_many
-        self._recycler = _Recycler()
         self._waiting: dict[int, np.ndarray] = {}
         self._expected = -1
         self._lock = Lock()
@@ -75,28 +73,8 @@ class ReadAhead:
         # The block before may still be on its way to another thread.
         self._waiting = {number: block for number, block in self._waiting.items() if number == first - 1}
         ranges = [slice(number * self._step, min((number + 1) * self._step, self._samples)) for number in numbers]
-        self._waiting |= zip(numbers, self._fetch_many(ranges, self._recycler.empty), strict=True)
+        self._waiting |= zip(numbers, self._fetch_many(ranges), strict=True)
         self._expected = numbers.stop
-        if ranges[-1].stop == self._samples:
-            # Its memory is freed with the last block.
-            self._recycler = _Recycler()
-
-
-class _Recycler:
-    """Uses an array's memory again once no view of it is left. Clearing new memory takes as long as filling it."""
-
-    def __init__(self) -> None:
-        self._spare: list[np.ndarray] = []
-
-    def empty(self, shape: Sequence[int], dtype: Any, order: Any) -> np.ndarray:
-        size = prod(shape) * np.dtype(dtype).itemsize
-        memory = self._spare.pop() if self._spare else None
-        if memory is None or len(memory) < size:
-            memory = np.empty(size, np.uint8)
-        # With a memoryview between, every view's base is `lent`, and not `memory`.
-        lent = np.frombuffer(memory.data, dtype, prod(shape))
-        weakref.finalize(lent, self._spare.append, memory)
-        return lent.reshape(shape, order=order)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

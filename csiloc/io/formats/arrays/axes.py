@@ -1,6 +1,6 @@
 """From an array in any axis order, with any spelling of complex numbers, to a survey's `csi`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -66,10 +66,10 @@ def arrange(source: FileArray, axes: Sequence[str]) -> LazyRows:
             return np.moveaxis(block[..., None].view(np.float32), -1, axes.index("parts"))
         return block if compound is None else block.view(compound)
 
-    def fetch_many(ranges: list[slice], empty: Callable[..., np.ndarray] = np.empty) -> list[np.ndarray]:
+    def fetch_many(ranges: list[slice]) -> list[np.ndarray]:
         # A block keeps the file's own axis order in memory, so that reading never has to transpose.
         extents = [[rows.stop - rows.start if name == "samples" else sizes[name] for name in kept] for rows in ranges]
-        blocks = [empty(extent, dtype, "F" if source.is_reversed else "C") for extent in extents]
+        blocks = [np.empty(extent, dtype, "F" if source.is_reversed else "C") for extent in extents]
         wanted = [slice(None)] if along is None else ranges
         with np.errstate(over="ignore", invalid="ignore"):
             source.fill(list(zip(wanted, map(target, blocks), strict=True)), along or 0)

@@ -14,8 +14,10 @@ from csiloc.errors import CsilocError
 from csiloc.io.files.limits import MAX_LOADED_BYTES, check_size
 from csiloc.parallel import cores
 
+MAX_MAPPED_BYTES = 2**32
+"""Rows that lie all over a file make all of it resident, if only as the system's cache. A larger one goes in strips."""
 STRIP_BYTES = 2**26
-"""The most of a file that one thread keeps mapped, and so resident."""
+"""The most of such a file that one thread keeps mapped."""
 MAX_STRIPS_AT_ONCE = 4
 
 Targets = Sequence[tuple[slice, np.ndarray]]
@@ -143,6 +145,7 @@ class Mapped(FileArray):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     owner: object = field(default=None, repr=False)
+    _kept: np.ndarray | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.path = self.path.absolute()
@@ -152,26 +155,36 @@ class Mapped(FileArray):
         if (missing := self.offset + self.nbytes - self.path.stat().st_size) > 0:
             raise CsilocError(f"{self.name} is cut off: {missing:,} bytes of its {self.shape} values are missing.")
 
-    def is_scattered(self, axis: int) -> bool:
+    def _is_spread(self, axis: int) -> bool:
         return prod(self.shape[:axis]) > 2 and self.nbytes > STRIP_BYTES
+
+    def is_scattered(self, axis: int) -> bool:
+        return self._is_spread(axis) and self.nbytes > MAX_MAPPED_BYTES
+
+    def _map(self) -> np.ndarray:
+        with self.path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.ndarray(self.shape, self.dtype, mapping, self.offset)
 
     def fill(self, targets: Targets, axis: int) -> None:
         self._check_length()
         ndim = len(self.shape)
 
-        def copy(strip: Any) -> None:
-            with self.path.open("rb") as file:
-                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            values = np.ndarray(self.shape, self.dtype, mapping, self.offset)[(*strip, ...)]
+        def copy(values: np.ndarray, strip: Any = ()) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
                 for rows, target in targets:
-                    assign(target[(*strip, ...)], values[index(axis, rows, ndim)])
+                    assign(target[(*strip, ...)], values[(*strip, ...)][index(axis, rows, ndim)])
 
-        if not self.is_scattered(axis):
-            copy(())
+        if self.is_scattered(axis):
+            longest = int(np.argmax(self.shape[:axis]))
+            step = max(1, self.shape[longest] * STRIP_BYTES // self.nbytes)
+            strips = [index(longest, slice(i, i + step), ndim) for i in range(0, self.shape[longest], step)]
+            with ThreadPoolExecutor(min(cores(), MAX_STRIPS_AT_ONCE)) as pool:
+                list(pool.map(lambda strip: copy(self._map(), strip), strips))
             return
-        longest = int(np.argmax(self.shape[:axis]))
-        step = max(1, self.shape[longest] * STRIP_BYTES // self.nbytes)
-        strips = [index(longest, slice(i, i + step), ndim) for i in range(0, self.shape[longest], step)]
-        with ThreadPoolExecutor(min(cores(), MAX_STRIPS_AT_ONCE)) as pool:
-            list(pool.map(copy, strips))
+        if (values := self._kept) is None:
+            values = self._map()
+        # Mapping every page again for each block would take longer than reading it. The last block ends a pass.
+        is_last = targets[-1][0].stop in (None, *self.shape[axis : axis + 1])
+        self._kept = values if self._is_spread(axis) and not is_last else None
+        copy(values)

@@ -100,8 +100,10 @@ def test_a_folder_is_joined_in_natural_order_and_left_untouched(tmp_path, arrays
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-def test_lazy_reads_with_samples_last_agree_in_any_order(tmp_path, make, monkeypatch):
+@pytest.mark.parametrize("most_mapped", [0, 2**32])
+def test_lazy_reads_with_samples_last_agree_in_any_order(tmp_path, make, monkeypatch, most_mapped):
     for name, value in {
+        "io.formats.arrays.on_disk.MAX_MAPPED_BYTES": most_mapped,
         "survey.BLOCK_VALUES": 240,
         "io.formats.arrays.on_disk.STRIP_BYTES": 9000,
         "io.channels.rows.IN_MEMORY_BYTES": 0,
