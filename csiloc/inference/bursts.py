@@ -78,15 +78,15 @@ class BurstFusion:
         part.novelty = np.exp(_mean(np.log(packets.novelty.clip(1e-9)), equal, burst))
         if model.sites:
             # Environments have their own coordinates, so only packets in the burst's environment count.
-            agrees = model.named(packets) == model.named(part)[burst]
+            agrees = model.likeliest_environment(packets) == model.likeliest_environment(part)[burst]
             weight = (agrees | (np.bincount(burst, agrees) == 0)[burst]) / (packets.radius + 1e-9)
             part.estimate = self._estimate(packets, weight, burst)
             part.points = part.estimate[:, None]
             spread = _mean(distance(packets.estimate, part.estimate[burst]), weight, burst)
             part.scale = np.hypot(_mean(packets.radius, weight, burst), spread)
-            diagonal = np.array([model.site(number).diagonal for number in model.named(part)])
+            diagonal = np.array([model.site(number).diagonal for number in model.likeliest_environment(part)])
             part.radius = np.minimum(part.scale * self._shrinkage(np.bincount(burst)), diagonal)
-        part.reliable = model.trusts(part)
+        part.reliable = model.is_reliable(part)
         absent = np.setdiff1d(np.arange(count), present)
         return Posterior.joined([part, fused[absent]], [present, absent])
 

@@ -143,7 +143,7 @@ class Model:
         else:
             posterior.zone = np.ones((len(samples), len(self.zones)))
         if self.router or not self.sites:
-            posterior.reliable = self.trusts(posterior)
+            posterior.reliable = self.is_reliable(posterior)
         return posterior
 
     def zone_votes(self, samples: Samples) -> np.ndarray:
@@ -165,20 +165,20 @@ class Model:
         posterior.environment = environment[:, : len(self.environments)]
         return posterior
 
-    def trusts(self, posterior: Posterior) -> np.ndarray:
+    def is_reliable(self, posterior: Posterior) -> np.ndarray:
         """(samples,) whether each answer is worth much more than a guess."""
         reliable = posterior.usable.copy()
         if self.router:
             reliable &= posterior.environment.max(1) >= self.router.confident
         if not self.sites:
             return reliable & (posterior.zone.max(1) >= self.zoner.confident) if self.zoner else reliable
-        named = self.named(posterior)
-        for number in set(named.tolist()):
-            here = named == number
-            reliable[here] &= self.site(number).trusts(posterior.radius[here], posterior.novelty[here])
+        likeliest = self.likeliest_environment(posterior)
+        for number in set(likeliest.tolist()):
+            here = likeliest == number
+            reliable[here] &= self.site(number).is_reliable(posterior.radius[here], posterior.novelty[here])
         return reliable
 
-    def named(self, posterior: Posterior) -> np.ndarray:
+    def likeliest_environment(self, posterior: Posterior) -> np.ndarray:
         """(samples,) the number of the likeliest environment."""
         return posterior.environment.argmax(1) if self.environments else np.zeros(len(posterior), int)
 

@@ -82,7 +82,7 @@ class Site:
             posterior.zone = self.zone_map.votes(posterior)
         return posterior
 
-    def trusts(self, radius: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    def is_reliable(self, radius: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         return np.asarray((novelty <= 1) & (radius <= self.useful_radius) & (self.useful_radius > 0))
 
     def _posterior(
@@ -98,5 +98,5 @@ class Site:
         radius, no_classes = np.minimum(calibration * scale, self.diagonal), np.empty((len(scale), 0))
         return Posterior(
             estimate + self.origin, candidates.points + self.origin, candidates.shared(shares), scale, radius, novelty,
-            self.trusts(radius, novelty), np.ones(len(scale), bool), no_classes, no_classes,
+            self.is_reliable(radius, novelty), np.ones(len(scale), bool), no_classes, no_classes,
         )  # fmt: skip

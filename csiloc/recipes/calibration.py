@@ -101,9 +101,8 @@ def calibrate(model: Model, posterior: Posterior, rows: np.ndarray, data: Datase
         guess = distance(data.position[rows], surveyed.mean(0))
         guessed = guess_radius(surveyed)
         site.useful_radius = float(RECOGNIZED * guessed)
-        if (here := own & (model.named(posterior) == list(model.sites).index(name))).any() and clearly_lower(
-            errors[here], guess[here], data.split.unit[rows[here]], by_default=True
-        ):
+        here = own & (model.likeliest_environment(posterior) == list(model.sites).index(name))
+        if here.any() and clearly_lower(errors[here], guess[here], data.split.unit[rows[here]], by_default=True):
             usual = model.calibration * np.median(posterior.scale[here])
             site.useful_radius = float(
                 min(max(SMALL_RADIUS * site.diagonal, USUAL_RADII * usual), BETTER_THAN_A_GUESS * guessed)

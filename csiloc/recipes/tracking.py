@@ -131,7 +131,7 @@ class _Trial:
     def walks(self) -> Walks:
         batch = self._batch()
         tracked = replace(batch.packets, environment=batch.classes("environment", smooth=False))
-        return self._following.walks(batch, self._following.model.named(tracked))
+        return self._following.walks(batch, self._following.model.likeliest_environment(tracked))
 
     def loss(self, parameters: TrackingParameters) -> float:
         """The mean root of the live error, squared: a plain mean is that of the few times the device was lost."""

@@ -93,11 +93,6 @@ def _bullets(lines: list[str]) -> list[str]:
     return [f"- {line}" for line in (*lines[:MOST_LINES], *rest)]
 
 
-def problems(survey: Survey) -> list[str]:
-    """Everything that `inspect` finds wrong."""
-    return inspect(survey).problems
-
-
 def inspect(survey: Survey) -> Inspection:
     """Check every sample, in one pass and a block at a time."""
     found, phase_problem = ([], None) if survey.csi is None else _check_channels(survey)

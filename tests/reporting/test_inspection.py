@@ -7,7 +7,7 @@ import pytest
 from csiloc.errors import CsilocError
 from csiloc.io import read
 from csiloc.layout import NULL_SUBCARRIERS, Layout
-from csiloc.reporting.inspection import inspect, problems
+from csiloc.reporting.inspection import inspect
 from csiloc.reporting.survey_plot import plot_survey
 from csiloc.simulation import Simulation, simulate
 from csiloc.survey import Survey
@@ -63,13 +63,14 @@ def test_a_deep_fade_is_not_a_null_subcarrier():
 def test_fft_order_is_remarked(guarded):
     csi = smooth(200, 3, 64)
     csi[..., [*range(6), 32, *range(59, 64)] if guarded else []] = 0
-    assert "FFT order" not in str(problems(Survey(csi)))
-    assert "subcarrier_order" in str(problems(Survey(np.fft.ifftshift(csi, -1))))
+    assert "FFT order" not in str(inspect(Survey(csi)).problems)
+    assert "subcarrier_order" in str(inspect(Survey(np.fft.ifftshift(csi, -1))).problems)
 
 
 def test_scans_and_zones_are_inspected_and_drawn(tmp_path):
     sound = simulate(Simulation(preset="floors", grid=3))
-    assert problems(sound) == [] and "floor 2" in inspect(sound).to_text() and "phase" not in inspect(sound).to_text()
+    found = inspect(sound)
+    assert found.problems == [] and "floor 2" in found.to_text() and "phase" not in found.to_text()
     rssi = sound.rssi.copy()
     rssi[3], rssi[100], rssi[7, 0] = np.nan, rssi[0], 99
     found = inspect(survey := replace(sound, rssi=rssi, position=None))
@@ -90,14 +91,14 @@ def test_many_files_take_a_few_lines(tmp_path):
 
 def test_degrees_are_named_as_training_would():
     position = [48.1374, 11.5755] + np.random.default_rng(0).random((9, 2)) * 4e-4
-    [problem] = problems(Survey(smooth(9, 3, 64), position))
+    [problem] = inspect(Survey(smooth(9, 3, 64), position)).problems
     assert "latitude and longitude" in problem
 
 
 def test_subcarriers_that_the_standard_leaves_empty_are_no_problem():
     csi = smooth(9, 3, 64)
     csi[..., [0, 1, 20, 32]] = 0
-    [problem] = problems(Survey(csi, constants={NULL_SUBCARRIERS: np.array([0, 1, 32])}))
+    [problem] = inspect(Survey(csi, constants={NULL_SUBCARRIERS: np.array([0, 1, 32])})).problems
     assert problem.startswith("1 subcarriers") and ": 20 " in problem
 
 

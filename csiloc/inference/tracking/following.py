@@ -115,7 +115,7 @@ class Following:
             tracked.zone = self._zones_at(tracked)
         else:
             tracked.zone = batch.classes("zone", smooth)
-        tracked.reliable = model.trusts(tracked) & packets.usable
+        tracked.reliable = model.is_reliable(tracked) & packets.usable
         return tracked
 
     def walks(self, batch: Batch, site: np.ndarray) -> Walks:
@@ -127,11 +127,11 @@ class Following:
                 before[rows.start] = site[rows.start] if device.site is None else device.site
                 device.site = int(site[rows.stop - 1])
             intervals = np.where(site == before, intervals, FOREVER)
-        heard = batch.packets.usable & (self.model.named(batch.packets) == site)
+        heard = batch.packets.usable & (self.model.likeliest_environment(batch.packets) == site)
         return Walks(batch.packets, batch.walk, intervals, heard, self._centres[site], self._areas[site])
 
     def _locate(self, tracked: Posterior, batch: Batch, smooth: bool) -> None:
-        walks = self.walks(batch, site := self.model.named(tracked))
+        walks = self.walks(batch, site := self.model.likeliest_environment(tracked))
         if smooth:
             path, readout = self.finder.smoothed(walks), self.parameters.smoothed
         else:
@@ -158,9 +158,9 @@ class Following:
         assert self.model.zoner is not None
         ring = tracked.points + tracked.radius[:, None, None] * ZONE_RING[:, : len(self.model.axes)]
         around = replace(tracked, points=ring, weights=np.full(ring.shape[:2], 1 / len(ZONE_RING)))
-        votes, named = np.zeros_like(tracked.zone), self.model.named(tracked)
-        for number in set(named[tracked.usable].tolist()):
-            here, zone_map = tracked.usable & (named == number), self.sites[number].zone_map
+        votes, site = np.zeros_like(tracked.zone), self.model.likeliest_environment(tracked)
+        for number in set(site[tracked.usable].tolist()):
+            here, zone_map = tracked.usable & (site == number), self.sites[number].zone_map
             assert zone_map is not None
             votes[here] = zone_map.votes(around[here])
         return self.model.zoner.pooled([votes])
