@@ -9,7 +9,6 @@ import numpy as np
 
 from csiloc.io.text.names import printable
 from csiloc.recipes.ablations import Ablations, Change
-from csiloc.reporting.tables import centimetres
 
 WORTHWHILE = 0.1
 """The least share of the error that a step must take away."""
@@ -78,9 +77,10 @@ class Advice:
         near, far = found.revisited, found.ordinary
         by_place = found.data.split.unit_name == "position"
         if by_place and near and far and near.error < DENSER * far.error:
+            length = found.training.length_unit.length
             evidence = (
-                f"the error is {centimetres(far.error)} cm at {centimetres(far.distance)} cm from the nearest surveyed "
-                f"place, and {centimetres(near.error)} cm at one, within the same visit"
+                f"the error is {length(far.error)} at {length(far.distance)} from the nearest surveyed "
+                f"place, and {length(near.error)} at one, within the same visit"
             )
             # A denser survey comes only part of the way to the error at a surveyed place.
             yield Step("Survey more densely, or while moving", evidence, (1 - near.error / far.error) / 2)
@@ -122,5 +122,6 @@ class Advice:
     def _cut(self, change: Change, whose: str) -> str:
         before, after = change.before.mean(), change.after.mean()
         if self.ablations.data.sites:
-            return f"{whose} error from {centimetres(before)} to {centimetres(after)} cm"
+            unit = self.ablations.training.length_unit
+            return f"{whose} error from {unit.number(before)} to {unit.length(after)}"
         return f"{whose} wrong zones from {before:.1%} to {after:.1%}"

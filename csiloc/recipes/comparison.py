@@ -10,6 +10,7 @@ from csiloc.inference.model import Model
 from csiloc.recipes.local import LocalRunner
 from csiloc.recipes.training import Training, train
 from csiloc.reporting.metrics import clearly_lower, evaluate
+from csiloc.reporting.tables import unit_for
 from csiloc.selection.visits import FEWEST_SAMPLES
 from csiloc.settings import Settings
 
@@ -130,10 +131,14 @@ def _against_settings(challenger: Training, champion: Model) -> Comparison:
 
 def _decided(new: np.ndarray, old: np.ndarray, has_positions: bool, which: str) -> Comparison:
     ours, theirs = float(new.mean()), float(old.mean())
-    name, what, unit = ("error_m", "mean error", " cm") if has_positions else ("wrong_share", "wrong zones", "%")
+    if has_positions:
+        unit = unit_for(ours)
+        name, what, scale, symbol = "error_m", "mean error", unit.per_metre, f" {unit.symbol}"
+    else:
+        name, what, scale, symbol = "wrong_share", "wrong zones", 100, "%"
     # As many digits as it takes to tell the two apart.
-    digits = next((count for count in range(2, 6) if f"{100 * ours:.{count}f}" != f"{100 * theirs:.{count}f}"), 2)
-    shown = [f"{100 * value:,.{digits}f}{unit}" for value in (ours, theirs)]
+    digits = next((count for count in range(2, 6) if f"{scale * ours:.{count}f}" != f"{scale * theirs:.{count}f}"), 2)
+    shown = [f"{scale * value:,.{digits}f}{symbol}" for value in (ours, theirs)]
     return Comparison(
         ours < theirs,
         f"{what} {shown[0]} to its {shown[1]}, on {len(new):,} samples {which}.",

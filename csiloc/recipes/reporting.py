@@ -12,7 +12,6 @@ from csiloc.recipes.advice import Advice
 from csiloc.recipes.members import Fitted
 from csiloc.recipes.summary import Summary
 from csiloc.recipes.training import Training
-from csiloc.reporting.tables import centimetres
 from csiloc.selection.dataset import locating
 
 
@@ -50,6 +49,7 @@ def write_report(summary: Summary, path: str | PathLike[str], survey: str = "", 
             "Training time": f"{training.model.about['seconds']:.1f} s",
             "Data fingerprint": data.fingerprint,
         },
+        unit=training.length_unit,
     )
     with replacing(Path(path)) as draft:
         draft.write_text(render(report), "utf-8")
@@ -57,7 +57,7 @@ def write_report(summary: Summary, path: str | PathLike[str], survey: str = "", 
 
 def _ablations(advice: Advice) -> dict[str, tuple[str, list[tuple[str, float]]]]:
     found, tables = advice.ablations, {}
-    bands = [(f"{centimetres(band.distance)} cm", band.error) for band in found.by_distance]
+    bands = [(found.training.length_unit.length(band.distance), band.error) for band in found.by_distance]
     if bands:
         visit = [("0, within the same visit", found.revisited.error)] if found.revisited else []
         tables["By distance to the nearest surveyed point"] = ("This model, on validation data.", visit + bands)

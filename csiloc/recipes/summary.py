@@ -11,7 +11,6 @@ from csiloc.recipes.advice import Advice
 from csiloc.recipes.baselines import baseline_losses, with_baseline_features
 from csiloc.recipes.training import Training
 from csiloc.reporting.metrics import clearly_lower
-from csiloc.reporting.tables import centimetres
 from csiloc.selection.dataset import Dataset
 from csiloc.selection.visits import FEWEST_SAMPLES
 
@@ -56,8 +55,8 @@ class Summary:
             return {}
         means = evaluation.means(newest)
         if evaluation.has_positions:
-            error, coverage = centimetres(means["mean_error_m"]), means["radius_coverage"]
-            found = f"the mean error is {error} cm, and the radius holds {coverage:.0%}"
+            error, coverage = self.training.length_unit.length(means["mean_error_m"]), means["radius_coverage"]
+            found = f"the mean error is {error}, and the radius holds {coverage:.0%}"
         else:
             found = f"the zone accuracy is {means['zone_accuracy']:.1%}"
         sentence = f"On the {newest.sum():,} of these samples that are from the newest visit, {found}."
@@ -76,7 +75,7 @@ class Summary:
         own, plain, guessed = compared[MODEL], compared[baseline], compared[guess]
         if evaluation.has_positions:
             beside = {"centre_mean_error_m": guessed.mean(), "baseline_mean_error_m": plain.mean()}
-            shown = [f"{centimetres(value)} cm" for value in beside.values()]
+            shown = [training.length_unit.length(value) for value in beside.values()]
         else:
             beside = {"guess_zone_accuracy": 1 - guessed.mean(), "baseline_zone_accuracy": 1 - plain.mean()}
             shown = [f"{value:.1%}" for value in beside.values()]

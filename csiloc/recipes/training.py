@@ -19,6 +19,7 @@ from csiloc.recipes.recency import favouring_the_newest
 from csiloc.recipes.stage import Recipe, Runner, Stage, Workspace
 from csiloc.recipes.tracking import TrackedWalks, fit_tracking, tracked_walks
 from csiloc.reporting.metrics import Evaluation, evaluate
+from csiloc.reporting.tables import LengthUnit, unit_for
 from csiloc.selection.dataset import Dataset
 from csiloc.selection.folds import distances_to_survey
 from csiloc.settings import Settings
@@ -87,6 +88,11 @@ class Training:
         """The rows that the printed figures come from, and their evaluation."""
         rows = self.data.split.test
         return (rows, self.test) if self.test and rows.size else (self.held_rows, self.validation)
+
+    @property
+    def length_unit(self) -> LengthUnit:
+        """The one in which people are told about this run."""
+        return unit_for(self.scored[1].metrics.get("mean_error_m"))
 
 
 def train(survey: Survey, settings: Settings, runner: Runner, data: Dataset | None = None) -> Training:

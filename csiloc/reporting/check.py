@@ -10,7 +10,7 @@ from csiloc.errors import CsilocError, listing
 from csiloc.inference.model import Model
 from csiloc.io.text.names import printable
 from csiloc.reporting.metrics import evaluate
-from csiloc.reporting.tables import centimetres
+from csiloc.reporting.tables import unit_for
 from csiloc.selection.subsampling import subsample
 from csiloc.selection.visits import visit_numbers
 from csiloc.survey import Survey
@@ -161,10 +161,11 @@ def _error_now(model: Model, figures: dict[str, Any] | None) -> Iterator[str]:
         return
     then, counted = model.about.get("validation", {}), f"{figures['samples']:,} labelled samples"
     if "mean_error_m" in figures:
-        before = f", against {centimetres(then['mean_error_m'])} cm in validation" if "mean_error_m" in then else ""
+        unit = unit_for(figures["mean_error_m"])
+        before = f", against {unit.length(then['mean_error_m'])} in validation" if "mean_error_m" in then else ""
         yield (
-            f"On {counted} at {figures['places']:,} places, the mean error is {centimetres(figures['mean_error_m'])} "
-            f"cm{before}, and the radius holds {figures['radius_coverage']:.0%} of them, where the aim is 90%."
+            f"On {counted} at {figures['places']:,} places, the mean error is {unit.length(figures['mean_error_m'])}"
+            f"{before}, and the radius holds {figures['radius_coverage']:.0%} of them, where the aim is 90%."
         )
         if figures["radius_coverage"] < LOW_COVERAGE:
             yield "The radius is too small for this data: --out saves a model in which it is calibrated again."

@@ -13,13 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from csiloc.reporting.tables import LengthUnit
 from csiloc.selection.subsampling import subsample
 
 INK, MUTED = "#1c2430", "#667085"
 COLOURS = ("#1d5fd1", "#e07b22", "#2a9d78", "#8a93a3", "#c2417a", "#7a55c7", "#b39200", "#30343c")
 ERROR_COLOURS = "plasma_r"
 MOST_POINTS = 1500
-SMALLEST_CM = 0.01
+SMALLEST_ERROR = 0.01
+"""In the unit that is shown. A logarithmic scale has no zero."""
 WIDTH = 4.4
 """Inches. A wider chart's labels could not be read on a phone."""
 
@@ -69,14 +71,14 @@ def _chart(width: float, height: float, left: float = 0.7, right: float = 0.15) 
     return figure, figure.add_axes((left / width, 0.5 / height, 1 - (left + right) / width, 1 - 0.62 / height))
 
 
-def error_cdf(errors: Mapping[str, np.ndarray]) -> Figure:
+def error_cdf(errors: Mapping[str, np.ndarray], unit: LengthUnit) -> Figure:
     """The share of samples within each error, for each method. The first is drawn boldest."""
     figure, axes = _chart(WIDTH, 3.0)
     levels = np.linspace(0, 1, 301)
-    curves = [np.quantile(100 * values, levels).clip(SMALLEST_CM) for values in errors.values()]
+    curves = [np.quantile(unit.per_metre * values, levels).clip(SMALLEST_ERROR) for values in errors.values()]
     for number, curve in enumerate(curves):
         axes.plot(curve, 100 * levels, linewidth=1.4 if number else 2.4, zorder=9 - number)
-    axes.set(xscale="log", xlabel="Error (cm)", ylabel="Samples within it (%)", ylim=(0, 101))
+    axes.set(xscale="log", xlabel=f"Error ({unit.symbol})", ylabel="Samples within it (%)", ylim=(0, 101))
     axes.set_xlim(0.7 * min(curve[3] for curve in curves), 1.3 * max(curve[-1] for curve in curves))
     plain_ticks(axes.xaxis)
     return figure
@@ -88,19 +90,24 @@ def kept_errors(errors: np.ndarray, uncertainty: np.ndarray, rejected: np.ndarra
     return np.asarray(means[np.ceil((1 - rejected) * len(errors)).astype(int).clip(1) - 1])
 
 
-def rejection(errors: np.ndarray, uncertainty: np.ndarray, label: str) -> Figure:
-    """Mean error against the share rejected: by uncertainty, and by the error itself, which is the bound."""
+def rejection(errors: np.ndarray, uncertainty: np.ndarray, unit: LengthUnit | None) -> Figure:
+    """Mean error against the share rejected: by uncertainty, and by the error itself, which is the bound.
+
+    Without a unit, the errors are wrong zones.
+    """
+    scale = unit.per_metre if unit else 100
+    label = f"Mean error of the rest ({unit.symbol})" if unit else "Wrong zones among the rest (%)"
     figure, axes = _chart(WIDTH, 3.0)
     rejected = np.linspace(0, 0.5, 101)
-    axes.plot(100 * rejected, 100 * kept_errors(errors, uncertainty, rejected), linewidth=2.4, zorder=3)
-    axes.plot(100 * rejected, 100 * kept_errors(errors, errors, rejected), "--", color=COLOURS[3])
+    axes.plot(100 * rejected, scale * kept_errors(errors, uncertainty, rejected), linewidth=2.4, zorder=3)
+    axes.plot(100 * rejected, scale * kept_errors(errors, errors, rejected), "--", color=COLOURS[3])
     axes.set(xlabel="Samples rejected (%)", ylabel=label, xlim=(0, 50), ylim=(0, None))
     return figure
 
 
-def error_range(errors: np.ndarray) -> tuple[float, float]:
-    """The ends of a colour scale, in centimetres, for maps that are to be compared."""
-    low, high = np.quantile(100 * errors, (0.05, 0.995)).clip(SMALLEST_CM)
+def error_range(errors: np.ndarray, unit: LengthUnit) -> tuple[float, float]:
+    """The ends of a colour scale, in that unit, for maps that are to be compared."""
+    low, high = np.quantile(unit.per_metre * errors, (0.05, 0.995)).clip(SMALLEST_ERROR)
     return float(low), float(max(high, 4 * low))
 
 
@@ -118,14 +125,16 @@ def _floor(surveyed: np.ndarray, right: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scale: tuple[float, float]) -> Figure:
+def error_map(
+    surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scale: tuple[float, float], unit: LengthUnit
+) -> Figure:
     """Each scored place, coloured by its error, over the positions that were learned from."""
     figure, axes = _floor(surveyed, right=0.8)
     order = np.argsort(errors)
     dots = axes.scatter(
         places[order, 0],
         places[order, 1],
-        c=(100 * errors[order]).clip(*scale),
+        c=(unit.per_metre * errors[order]).clip(*scale),
         s=np.clip(5000 / len(np.unique(places[:, :2].round(2), axis=0)), 7, 70),
         norm=LogNorm(*scale),
         cmap=ERROR_COLOURS,
@@ -133,7 +142,7 @@ def error_map(surveyed: np.ndarray, places: np.ndarray, errors: np.ndarray, scal
         zorder=3,
         rasterized=True,
     )
-    bar = figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label="Error (cm)")
+    bar = figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label=f"Error ({unit.symbol})")
     bar.ax.spines["outline"].set_visible(False)
     plain_ticks(bar.ax.yaxis)
     return figure

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from csiloc.reporting.tables import cell
+from csiloc.reporting.tables import cell, unit_for
 
 
 def scored_on(summary: Mapping[str, Any]) -> str:
@@ -12,9 +12,10 @@ def scored_on(summary: Mapping[str, Any]) -> str:
     words = f"{summary['samples']:,} {kind} samples"
     if summary.get("places") and "mean_error_m" in summary:
         words += f" at {summary['places']:,} places"
-    for name, what, unit in (("mean_error_m", "mean", " cm"), ("zone_accuracy", "zone accuracy", "")):
+    unit = unit_for(summary.get("mean_error_m"))
+    for name, what, symbol in (("mean_error_m", "mean", f" {unit.symbol}"), ("zone_accuracy", "zone accuracy", "")):
         if ends := summary["intervals_95"].get(name):
-            words += f"; 95% interval of the {what} {' to '.join(cell(name, end) for end in ends)}{unit}"
+            words += f"; 95% interval of the {what} {' to '.join(cell(name, end, unit) for end in ends)}{symbol}"
     return f"{words}. Split: {summary['split']}."
 
 
@@ -23,7 +24,9 @@ def conclusions(summary: Mapping[str, Any]) -> list[str]:
 
 
 def sentences(summary: Mapping[str, Any]) -> list[str]:
-    name = "mean_error_m" if "mean_error_m" in summary else "zone_accuracy"
-    figure = "Mean error {} cm" if name == "mean_error_m" else "Zone accuracy {}"
-    opening = f"{figure.format(cell(name, summary[name]))} on {scored_on(summary)}"
+    if (error := summary.get("mean_error_m")) is not None:
+        figure = f"Mean error {unit_for(error).length(error)}"
+    else:
+        figure = f"Zone accuracy {summary['zone_accuracy']:.1%}"
+    opening = f"{figure} on {scored_on(summary)}"
     return [*["The data is simulated."] * summary["simulated"], opening, *conclusions(summary)]

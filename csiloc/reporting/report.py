@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from numbers import Number
 from typing import Any
@@ -39,7 +40,7 @@ class Report:
     walks, example_walk: the scored walks, located in each way, and the rows of the one to draw.
     members: by task, a row for each candidate, with `kept`.
     notes: {title: {"why": text, "rows": [{column: value}]}}. `tables.cell` reads units from the columns' names.
-    about: the lines of the footer.
+    about: the lines of the footer. unit: that of every length on the page but coordinates.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Report:
     members: Mapping[str, list[dict[str, Any]]]
     notes: Mapping[str, Mapping[str, Any]]
     about: Mapping[str, Any]
+    unit: tables.LengthUnit
 
 
 def render(report: Report) -> str:
@@ -66,16 +68,18 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"cm": tables.centimetres, "heading": tables.heading, "columns": _columns}
-    pages.globals |= {"cell": tables.cell, "colours": figures.COLOURS, "ink": figures.INK}
+    unit = report.unit
+    pages.filters |= {"heading": partial(tables.heading, unit=unit), "columns": _columns}
+    pages.globals |= {"cell": partial(tables.cell, unit=unit), "colours": figures.COLOURS, "ink": figures.INK}
     scored, locates = report.scored, report.scored.has_positions
     losses = scored.losses[scored.located]
     uncertainty = (scored.predicted["radius"] if locates else -scored.predicted["zone_probability"])[scored.located]
-    label = "Mean error of the rest (cm)" if locates else "Wrong zones among the rest (%)"
     with figures.style():
         charts = {
-            "cdf": _embedded(figures.error_cdf(report.compared)) if locates else None,
-            "rejection": _embedded(figures.rejection(losses, uncertainty, label)) if losses.any() else None,
+            "cdf": _embedded(figures.error_cdf(report.compared, unit)) if locates else None,
+            "rejection": _embedded(figures.rejection(losses, uncertainty, unit if locates else None))
+            if losses.any()
+            else None,
             "maps": _maps(report) if locates else [],
             "tracking": _tracking(report) if report.walks else None,
             "confusions": {kind: found for kind in ("environment", "zone") if (found := _confusion(scored, kind))},
@@ -112,10 +116,10 @@ def _maps(report: Report) -> list[dict[str, Any]]:
             place = cell_numbers(floor, np.ptp(floor, axis=0).max() / DOTS_ACROSS + 1e-9)
         places = means(floor, place)
         maps.append({"title": title, "row": row, "places": places, "errors": means(errors, place), "image": None})
-    scale = figures.error_range(np.concatenate([each["errors"] for each in maps]))
+    scale = figures.error_range(np.concatenate([each["errors"] for each in maps]), report.unit)
     for each in sorted(maps, key=lambda each: -each["row"]["mean_error_m"])[:MOST_MAPS]:
         floor = np.vstack([surveyed.labels()[known == each["title"], :2], each["places"]])
-        each["image"] = _embedded(figures.error_map(floor, each["places"], each["errors"], scale))
+        each["image"] = _embedded(figures.error_map(floor, each["places"], each["errors"], scale, report.unit))
     return maps
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -65,19 +66,37 @@ def _inert(value: Any) -> Any:
     return ("'" if _FORMULA.match(value) else "") + re.sub(r"\r\n?", "\n", value)
 
 
-def centimetres(metres: float) -> str:
-    """Three significant digits, down to a hundredth of a centimetre."""
-    value = 100 * metres
-    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+@dataclass(frozen=True)
+class LengthUnit:
+    """How lengths are shown to people. Every method takes metres."""
+
+    symbol: str
+    per_metre: float
+
+    def number(self, metres: float) -> str:
+        """Three significant digits, down to a hundredth of the unit."""
+        value = self.per_metre * metres
+        return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+    def length(self, metres: float) -> str:
+        return f"{self.number(metres)} {self.symbol}"
 
 
-def heading(column: str) -> str:
+METRES, CENTIMETRES = LengthUnit("m", 1), LengthUnit("cm", 100)
+
+
+def unit_for(mean_error: float | None) -> LengthUnit:
+    """The unit of all lengths that are shown with a model's mean error. Zones alone have none, and show no lengths."""
+    return METRES if mean_error is not None and mean_error >= 1 else CENTIMETRES
+
+
+def heading(column: str, unit: LengthUnit) -> str:
     """'mean_error_m' as 'Mean error (cm)'."""
     words = column.removesuffix("_m").replace("_", " ").replace("rmse", "RMSE")
-    return (words[:1].upper() + words[1:] if len(words) > 1 else words) + (" (cm)" if column.endswith("_m") else "")
+    return (words[:1].upper() + words[1:] if len(words) > 1 else words) + f" ({unit.symbol})" * column.endswith("_m")
 
 
-def cell(column: str, value: Any) -> str:
+def cell(column: str, value: Any, unit: LengthUnit) -> str:
     """A value as people read it. Columns ending in `_m` hold metres, and in `_share` or `accuracy` fractions."""
     match value.item() if isinstance(value, np.generic) else value:
         case bool(ticked):
@@ -88,7 +107,7 @@ def cell(column: str, value: Any) -> str:
             if np.isnan(number):
                 return ""
             if column.endswith("_m"):
-                return centimetres(number)
+                return unit.number(number)
             if column.endswith(("_share", "accuracy", "coverage")):
                 return f"{number:.1%}"
             if column.endswith("seconds"):

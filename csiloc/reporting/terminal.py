@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from csiloc.reporting.headline import conclusions, scored_on
-from csiloc.reporting.tables import cell, heading
+from csiloc.reporting.tables import CENTIMETRES, LengthUnit, cell, heading, unit_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,24 +40,32 @@ def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 
 
 def error_table(summaries: Mapping[str, Mapping[str, Any]]) -> str:
-    """A row for each survey, and under the table what each was scored on, with its verdict."""
-    columns = [name for name in HEADLINE if any(name in summary for summary in summaries.values())]
-    rows = [["Survey", "Recipe", *(HEADLINE[name] + " (cm)" * name.endswith("_m") for name in columns)]]
+    """A row for each survey, in a table for each unit, and below what each was scored on, with its verdict."""
+    by_unit: dict[LengthUnit, dict[str, Mapping[str, Any]]] = {}
     notes = []
     for name, summary in summaries.items():
-        figures = (cell(column, summary.get(column)) for column in columns)
-        rows.append([name + " (simulated)" * summary["simulated"], summary["recipe"], *figures])
+        by_unit.setdefault(unit_for(summary.get("mean_error_m")), {})[name] = summary
         notes += [f"{name}: {scored_on(summary)}", *(f"  {line}" for line in conclusions(summary))]
-    return "\n".join([aligned(rows, text_columns=2), "", *notes])
+    return "\n\n".join([*(_errors_in(unit, own) for unit, own in by_unit.items()), "\n".join(notes)])
+
+
+def _errors_in(unit: LengthUnit, summaries: Mapping[str, Mapping[str, Any]]) -> str:
+    columns = [name for name in HEADLINE if any(name in summary for summary in summaries.values())]
+    rows = [["Survey", "Recipe", *(HEADLINE[name] + f" ({unit.symbol})" * name.endswith("_m") for name in columns)]]
+    for name, summary in summaries.items():
+        figures = (cell(column, summary.get(column), unit) for column in columns)
+        rows.append([name + " (simulated)" * summary["simulated"], summary["recipe"], *figures])
+    return aligned(rows, text_columns=2)
 
 
 def figure_list(metrics: Mapping[str, Any]) -> str:
     """One evaluation, a figure to a line."""
+    unit = unit_for(metrics.get("mean_error_m"))
     rows = [
         [
-            heading(name),
-            cell(name, value),
-            " to ".join(cell(name, end) for end in metrics["intervals_95"].get(name, ())),
+            heading(name, unit),
+            cell(name, value, unit),
+            " to ".join(cell(name, end, unit) for end in metrics["intervals_95"].get(name, ())),
         ]
         for name, value in metrics.items()
         if type(value) in (int, float)
@@ -66,10 +74,10 @@ def figure_list(metrics: Mapping[str, Any]) -> str:
 
 
 def study_table(table: "pd.DataFrame") -> str:
-    """A long table is cut short, since its file has all of it."""
+    """A long table is cut short, since its file has all of it. Lengths are in the unit of the studies' plots."""
     shown = table.drop(columns="simulated").head(MOST_ROWS)
-    rows = [[cell(name, value) for name, value in row.items()] for row in shown.to_dict("records")]
-    lines = [aligned([[heading(name) for name in shown], *rows], text_columns=0)]
+    rows = [[cell(name, value, CENTIMETRES) for name, value in row.items()] for row in shown.to_dict("records")]
+    lines = [aligned([[heading(name, CENTIMETRES) for name in shown], *rows], text_columns=0)]
     if len(table) > MOST_ROWS:
         lines.append(f"... and {len(table) - MOST_ROWS:,} more rows")
     return "\n".join(lines + ["The data is simulated."] * bool(table["simulated"].any()))

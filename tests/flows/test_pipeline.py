@@ -22,7 +22,8 @@ def test_the_result_names_its_split_and_that_the_data_is_simulated(trained):
     metrics = json.loads((trained.root / "results/lab/metrics.json").read_text())
     row = next(line.split() for line in table.splitlines() if line.startswith("lab "))
     assert row[:3] == ["lab", "(simulated)", "slope-ensemble"]
-    assert float(row[3]) == pytest.approx(100 * metrics["test"]["mean_error_m"], rel=0.01)
+    error = metrics["test"]["mean_error_m"]
+    assert float(row[3]) == pytest.approx(error if "Mean (m)" in table else 100 * error, rel=0.01)
     assert "by position" in table
 
 

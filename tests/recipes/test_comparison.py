@@ -63,3 +63,11 @@ def test_a_champion_that_no_longer_describes_the_survey_gives_way(tiny, name, ke
 def test_a_grown_survey_is_compared_on_its_new_samples_too(tiny):
     result = compare(knn(tiny).training_, knn(tiny.select(slice(150))).model)
     assert result.won and result.figures["samples"] > 300
+
+
+@pytest.mark.parametrize(("scale", "per_metre", "symbol"), [(1, 100, "cm"), (100, 1, "m")])
+def test_the_reason_is_in_the_unit_that_suits_the_survey(tiny, scale, per_metre, symbol):
+    good, poor = (knn(replace(tiny, position=scale * tiny.position), k, HELD_BACK) for k in (2, 60))
+    result = compare(good.training_, poor.model)
+    ours, theirs = (per_metre * result.figures[f"{side}_error_m"] for side in ("challenger", "champion"))
+    assert f"mean error {ours:.2f} {symbol} to its {theirs:.2f} {symbol}," in result.reason

@@ -22,7 +22,9 @@ from csiloc.recipes.summary import Summary
 from csiloc.recipes.training import train
 from csiloc.reporting import figures
 from csiloc.reporting.figures import kept_errors
-from csiloc.reporting.tables import cell, centimetres, write_csv
+from csiloc.reporting.headline import sentences
+from csiloc.reporting.tables import CENTIMETRES, cell, unit_for, write_csv
+from csiloc.reporting.terminal import error_table, figure_list
 from csiloc.settings import Settings
 from csiloc.simulation import Simulation, simulate
 
@@ -65,7 +67,7 @@ def test_the_page_leads_with_the_verdict_and_keeps_names_as_text(tested, tmp_pat
     page, figures = Page(tested, tmp_path), Summary(tested).figures
     verdict, rest = page.text.split("Against the baselines")
     assert figures["scored_on"] == "test" and figures["mean_error_m"] == tested.test.metrics["mean_error_m"]
-    assert f"Mean error {centimetres(figures['mean_error_m'])} cm" in verdict
+    assert f"Mean error {CENTIMETRES.number(figures['mean_error_m'])} cm" in verdict
     assert figures["split"] in verdict and "Simulated data" in verdict and figures["verdict"] in verdict
     assert f"{figures['samples']} test samples at {figures['places']} places" in verdict
     assert f"on {HOSTILE} · models:/lab/3 · {date.today()}" in verdict
@@ -108,6 +110,7 @@ def test_floors_that_overlap_get_a_map_each_with_every_place(floors, tmp_path, m
     assert "cross-validated over 225 samples at 25 places" in text and "test samples" not in text
     assert "Confusion matrix of the zones" in text and "signal strength of 24 access points" in text
     assert "-NN on relative strength" in text
+    assert f"Mean error {training.test.metrics['mean_error_m']:.2f} m" in text and not re.search(r"\bcm\b", text)
     assert [len(places) for places, _ in drawn] == [25] * 3
     assert np.mean([errors for _, errors in drawn]) == pytest.approx(training.test.metrics["mean_error_m"])
 
@@ -135,7 +138,7 @@ def test_walks_are_tracked_and_one_is_drawn(tmp_path):
     training = trained(simulate(Simulation(preset="walks", samples=360)))
     text, tracked = Page(training, tmp_path).text, Summary(training).figures["tracked_mean_error_m"]
     assert tracked == pytest.approx(training.tracked.live.metrics["mean_error_m"])
-    assert f"Tracked live {centimetres(tracked)}" in text and "True path" in text
+    assert f"Tracked live {training.length_unit.number(tracked)}" in text and "True path" in text
 
 
 @pytest.mark.slow
@@ -187,10 +190,40 @@ def test_rejection_drops_the_largest_radii_first():
 
 
 @pytest.mark.parametrize(
-    ("column", "value", "shown"), [("a_m", 1.234, "123"), ("a_m", np.nan, ""), ("n", 12345, "12,345")]
+    ("column", "value", "mean_error", "shown"),
+    [
+        ("a_m", 1.234, 0.99, "123"),
+        ("a_m", 1.234, 1, "1.23"),
+        ("a_m", 131.6, 6.2, "132"),
+        ("a_m", np.nan, 1, ""),
+        ("n", 12345, None, "12,345"),
+    ],
 )
-def test_cells(column, value, shown):
-    assert cell(column, value) == shown
+def test_cells(column, value, mean_error, shown):
+    assert cell(column, value, unit_for(mean_error)) == shown
+
+
+@pytest.mark.parametrize(("error", "symbol", "shown"), [(0.5, "cm", 50), (5, "m", 5)])
+def test_charts_are_drawn_in_the_unit_that_they_name(error, symbol, shown):
+    errors, unit, places = np.full(3, error), unit_for(error), np.eye(3)
+    cdf, rest = figures.error_cdf({"": errors}, unit).axes[0], figures.rejection(errors, errors, unit).axes[0]
+    dots = figures.error_map(places, places, errors, figures.error_range(errors, unit), unit).axes[0].collections[0]
+    assert {*cdf.lines[0].get_xdata(), *rest.lines[0].get_ydata(), *dots.get_array()} == {shown}
+    labels = (cdf.get_xlabel(), rest.get_ylabel(), dots.colorbar.ax.get_ylabel())
+    assert all(label.endswith(f"({symbol})") for label in labels)
+
+
+def test_the_terminal_shows_each_survey_in_its_own_unit():
+    def run(error):
+        shared = {"recipe": "knn", "scored_on": "test", "samples": 9, "split": "by position", "simulated": False}
+        return {**shared, "mean_error_m": error, "intervals_95": {"mean_error_m": [error / 2, 2 * error]}}
+
+    assert " ".join(error_table({"mall": run(6.2), "desk": run(0.02), "hall": run(1.5)}).split()).startswith(
+        "Survey Recipe Mean (m) mall knn 6.20 hall knn 1.50 Survey Recipe Mean (cm) desk knn 2.00 "
+        "mall: 9 test samples; 95% interval of the mean 3.10 to 12.4 m."
+    )
+    assert "Mean error (m) 6.20 3.10 to 12.4" in " ".join(figure_list(run(6.2)).split())
+    assert sentences(run(6.2))[0].startswith("Mean error 6.20 m on")
 
 
 def test_csv_keeps_numbers_and_disarms_formulas(tmp_path):
