@@ -9,6 +9,7 @@ import numpy as np
 
 from csiloc.io.text.names import printable
 from csiloc.recipes.ablations import Ablations, Change
+from csiloc.reporting.tables import LengthUnit, unit_for
 
 WORTHWHILE = 0.1
 """The least share of the error that a step must take away."""
@@ -46,6 +47,11 @@ class Advice:
     def _is_solved(self) -> bool:
         return not self.ablations.data.sites and self.ablations.training.validation.losses.mean() < FEW_WRONG_ZONES
 
+    @property
+    def _unit(self) -> LengthUnit:
+        """By validation, so that the test set changes no word of the advice."""
+        return unit_for(self.ablations.training.validation.metrics.get("mean_error_m"))
+
     @cached_property
     def steps(self) -> list[Step]:
         """Those that are worthwhile, the best first."""
@@ -77,7 +83,7 @@ class Advice:
         near, far = found.revisited, found.ordinary
         by_place = found.data.split.unit_name == "position"
         if by_place and near and far and near.error < DENSER * far.error:
-            length = found.training.length_unit.length
+            length = self._unit.length
             evidence = (
                 f"the error is {length(far.error)} at {length(far.distance)} from the nearest surveyed "
                 f"place, and {length(near.error)} at one, within the same visit"
@@ -122,6 +128,5 @@ class Advice:
     def _cut(self, change: Change, whose: str) -> str:
         before, after = change.before.mean(), change.after.mean()
         if self.ablations.data.sites:
-            unit = self.ablations.training.length_unit
-            return f"{whose} error from {unit.number(before)} to {unit.length(after)}"
+            return f"{whose} error from {self._unit.number(before)} to {self._unit.length(after)}"
         return f"{whose} wrong zones from {before:.1%} to {after:.1%}"

@@ -91,7 +91,7 @@ class Training:
 
     @property
     def length_unit(self) -> LengthUnit:
-        """The one in which people are told about this run."""
+        """That of the verdict and the report."""
         return unit_for(self.scored[1].metrics.get("mean_error_m"))
 
 
