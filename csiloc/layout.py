@@ -148,9 +148,15 @@ class Layout:
         if survey.csi is None:
             raise CsilocError("The data has signal strengths only, but the model was trained on channels.")
         if (arrays, *survey.shape[2:]) != self.shape:
+            sizes = zip(("array", "antenna"), (arrays, survey.shape[2]), self.shape, strict=False)
+            advice = "".join(
+                f" If each {part} has its own files, set pattern, with {{{part}}} where their names give it."
+                for part, given, trained in sizes
+                if given == 1 < trained
+            )
             raise CsilocError(
                 f"The data has (arrays, antennas, subcarriers) = {survey.shape[1:]}, "
-                f"but the model was trained on {self.shape}."
+                f"but the model was trained on {self.shape}.{advice}"
             )
         if self.is_complex and not survey.is_complex:
             raise CsilocError("The data has magnitudes only, but the model was trained on complex channels.")

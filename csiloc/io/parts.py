@@ -1,5 +1,6 @@
 """Reading files one by one, labelling each, and joining them into one survey."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from csiloc.io.labels.tables import Labels
 from csiloc.io.options import ReadOptions
 from csiloc.parallel import progress
 from csiloc.survey import Survey
+
+VISIT = (*FIELDS, "place")
 
 
 def read_files(choice: Choice, labelling: Labelling) -> Survey:
@@ -56,6 +59,8 @@ def read_files(choice: Choice, labelling: Labelling) -> Survey:
         return replace(survey, array_names=np.array(list(arrays))) if names_array and survey.shape[1] == 1 else survey
     if is_moving or "{array" not in (options.pattern or ""):
         return join_arrays(arrays, options.join_window, is_track)
+    if not any(field in own for own in rows.values() for field in VISIT):
+        visits = _namesakes(arrays) or visits
     at_visit: dict[str, dict[str, Files]] = {}
     for array, parts in arrays.items():
         for name, part in parts.items():
@@ -66,7 +71,17 @@ def read_files(choice: Choice, labelling: Labelling) -> Survey:
 
 def _visit(rows: Labels) -> str:
     """What the files that were recorded together have in common."""
-    return str([rows.columns[field][0].tolist() for field in (*FIELDS, "place") if field in rows])
+    return str([rows.columns[field][0].tolist() for field in VISIT if field in rows])
+
+
+def _namesakes(arrays: Mapping[str, Files]) -> dict[str, str]:
+    """Without labels, files belong together if their names differ only in the array. Nothing if none do."""
+    rest = {
+        name: re.sub(rf"(?<![^\W_]){re.escape(array)}(?![^\W_])", "", name)
+        for array, parts in arrays.items()
+        for name in parts
+    }
+    return rest if len(set(rest.values())) < len(rest) else {}
 
 
 def _with_antennas(parts: Files, antennas: Mapping[str, str], visits: Mapping[str, str], is_moving: bool) -> Files:

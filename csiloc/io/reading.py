@@ -90,10 +90,12 @@ def _read_as(
     options: ReadOptions,
     like: EarlierReading,
 ) -> Survey:
-    options = like.applied(options, choice.name, _is_named_alike(choice, tables, options, like))
+    is_named_alike = _is_named_alike(choice, tables, options, like)
+    pattern = None if is_named_alike or choice.release else like.device_pattern(choice.files)
+    options = like.applied(options, choice.name, is_named_alike, pattern)
     if options.pitch and "{x" not in (options.pattern or ""):
         raise CsilocError("pitch applies to {x} and {y} in a pattern, and there are none.")
-    labelling = Labelling.read(source, tables, options)
+    labelling = Labelling.read(source, tables, options, pattern)
     notes = [f"Files that were excluded: {listing(list(map(source.name, source.excluded))) or 'none'}."] * bool(
         source.exclude
     )
@@ -109,7 +111,8 @@ def _read_as(
     is_unlabelled = survey.position is None and survey.zone is None and not (choice.release or tables or options.labels)
     if is_unlabelled and source.path.is_dir() and not like.reading:
         notes.append("There are no positions: looked for labels.csv and track.csv. For labels in names, set pattern.")
-    return like.recorded(replace(survey, notes=(*survey.notes, *notes)), options, choice.name)
+    devices = labelling.pattern.devices(choice.files) if labelling.pattern else {}
+    return like.recorded(replace(survey, notes=(*survey.notes, *notes)), options, choice.name, devices)
 
 
 def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOptions, like: EarlierReading) -> bool:
@@ -118,7 +121,7 @@ def _is_named_alike(choice: Choice, tables: dict[str, Path], options: ReadOption
         return earlier is not None and earlier == options.pattern
     pattern = NamePattern(earlier)
     is_overruled = bool(tables.keys() & {"labels", "track"}) and "x" in pattern.fields
-    return not is_overruled and bool(choice.files) and all(len(pattern.readings(file)) == 1 for file in choice.files)
+    return not is_overruled and pattern.fits(choice.files)
 
 
 def _unread(source: Source, files: list[Path], read: list[Path]) -> list[str]:

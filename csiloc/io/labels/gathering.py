@@ -7,7 +7,7 @@ from pathlib import Path
 from csiloc.errors import CsilocError, listing
 from csiloc.io.files.source import Source
 from csiloc.io.labels.attaching import by_row, by_time, only_value
-from csiloc.io.labels.patterns import labels_from_names
+from csiloc.io.labels.patterns import NamePattern, labels_from_names
 from csiloc.io.labels.tables import Labels, read_labels, rows_by_file, table_path
 from csiloc.io.options import TABLES, ReadOptions
 from csiloc.survey import Survey
@@ -23,6 +23,7 @@ class Labelling:
 
     source: Source
     options: ReadOptions
+    pattern: NamePattern | None
     of_files: Labels | None
     of_samples: Labels | None
     track: Labels | None
@@ -30,7 +31,10 @@ class Labelling:
     notes: tuple[str, ...]
 
     @classmethod
-    def read(cls, source: Source, paths: dict[str, Path], options: ReadOptions) -> "Labelling":
+    def read(
+        cls, source: Source, paths: dict[str, Path], options: ReadOptions, pattern: NamePattern | None = None
+    ) -> "Labelling":
+        """`pattern` stands in for that of the options."""
         labels, track, places = tables = [read_labels(paths[key], options) if key in paths else None for key in TABLES]
         notes = tuple(note for table in tables if table for note in table.notes)
         if track and not track.is_track:
@@ -45,14 +49,15 @@ class Labelling:
             labels, places = None, labels
         elif track and "file" in track and not labels:
             labels, track = track, None
+        pattern = pattern or (NamePattern(options.pattern) if options.pattern else None)
         of_files, of_samples = (labels, None) if labels and "file" in labels else (None, labels)
-        return cls(source, options, of_files, of_samples, track, places, notes)
+        return cls(source, options, pattern, of_files, of_samples, track, places, notes)
 
     def by_file(self, files: list[Path]) -> dict[Path, Labels]:
         """Each file's rows; nothing if files are not labelled one by one."""
         rows = rows_by_file(self.of_files, self.source, files) if self.of_files else {}
-        if self.options.pattern:
-            named = labels_from_names(self.source, files, self.options)
+        if self.pattern:
+            named = labels_from_names(self.source, files, self.pattern, self.options)
             if self.of_files and self.options.is_inherited("pattern"):
                 own = {name: values for name, values in named.columns.items() if name not in self.of_files}
                 named = replace(named, columns=own)

@@ -1,12 +1,14 @@
 """Labels in the names of files, such as `antenna_1_3_4.csv`, by a pattern such as `antenna_{antenna}_{x}_{y}.csv`."""
 
 import re
+from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from csiloc.errors import CsilocError, listing
-from csiloc.io.files.source import Source
+from csiloc.io.files.source import Source, natural_key
 from csiloc.io.labels.columns import tidy_labels
 from csiloc.io.labels.tables import Labels
 from csiloc.io.options import ReadOptions
@@ -14,14 +16,23 @@ from csiloc.io.text.names import plain_name
 from csiloc.io.text.units import metres
 
 AXES = ("x", "y", "z")
-FIELDS = (*AXES, "place", "zone", "environment", "group", "array", "antenna")
+DEVICES = ("array", "antenna")
+FIELDS = (*AXES, "place", "zone", "environment", "group", *DEVICES)
 PLACEHOLDER = re.compile(r"\{(\w*)(?::([1-9]))?\}|\*")
+DEVICE = re.compile(r"(\{(?:array|antenna)(?::[1-9])?\})")
+
+Devices = Mapping[str, Sequence[str]]
+"""The values that `{array}` and `{antenna}` take."""
 
 
 class NamePattern:
-    """Matches the end of a path, with or without its suffix. `{x:2}` is exactly two characters wide."""
+    """Matches the end of a path, with or without its suffix. `{x:2}` is exactly two characters wide.
 
-    def __init__(self, text: str) -> None:
+    The fields in `devices` match only the values that are given there.
+    """
+
+    def __init__(self, text: str, devices: Devices | None = None) -> None:
+        self._devices = devices or {}
         self.text = plain_name(text).replace("\\", "/").removeprefix("./")
         self.fields = list(dict.fromkeys(found[1] for found in PLACEHOLDER.finditer(self.text) if found[1]))
         if unknown := [name for name in self.fields if name not in FIELDS]:
@@ -43,6 +54,9 @@ class NamePattern:
             name, width = found.groups()
             if name in AXES:
                 value = rf"\d{{{width}}}" if width else number
+            elif name in self._devices:
+                known = sorted(self._devices[name], key=len, reverse=True)
+                value = f"(?-i:{'|'.join(map(re.escape, known))})"
             else:
                 value = f"[^/]{{{width}}}" if width else f"[^/]{'+' if name else '*'}{lazy}"
             field = value if not name else f"(?P={name})" if name in seen else f"(?P<{name}>{value})"
@@ -60,10 +74,44 @@ class NamePattern:
                 return [first.groupdict()] + [second.groupdict()] * (first.groupdict() != second.groupdict())
         return []
 
+    def fits(self, files: list[Path]) -> bool:
+        return bool(files) and all(len(self.readings(file)) == 1 for file in files)
 
-def labels_from_names(source: Source, files: list[Path], options: ReadOptions) -> Labels:
+    def devices(self, files: list[Path]) -> dict[str, list[str]]:
+        """The arrays and antennas that these files' names give."""
+        fields = [field for field in DEVICES if field in self.fields]
+        found = [reading for file in files for reading in self.readings(file)] if fields else []
+        return {field: sorted({reading[field] for reading in found}, key=natural_key) for field in fields}
+
+    def for_unlabelled(self) -> list[str]:
+        """Patterns that keep only the parts that name the array and the antenna, with anything or nothing between."""
+        if not DEVICE.search(self.text):
+            return []
+        steps = self.text.split("/")
+        while not DEVICE.search(steps[0]):
+            del steps[0]
+        ways = [_loosened(step) if DEVICE.search(step) else ["{}", ""] for step in steps]
+        return list(dict.fromkeys("/".join(filter(None, way)) for way in product(*ways)))
+
+
+def _loosened(name: str) -> list[str]:
+    """`{x}_{y}_ant{antenna}.csv` as `{}_ant{antenna}` and `ant{antenna}`, each with and without an ending."""
+    pieces, ways = DEVICE.split(name), []
+    for number, piece in enumerate(pieces):
+        is_first, is_last = number == 0, number == len(pieces) - 1
+        texts = PLACEHOLDER.sub("/", piece).split("/")
+        if number % 2 or (len(texts) == 1 and not is_last):
+            ways.append([piece])
+            continue
+        # Of the text around the labels, only the word that touches a device is part of its name.
+        word, mark = ("", "") if is_first else re.findall(r"^([^\W_]*)(.?)", texts[0])[0]
+        gap, prefix = ("", "") if is_last else re.findall(r"([\W_]?)([^\W_]+[\W_]*|)$", texts[-1])[0]
+        ways.append([f"{word}{mark}{{}}{gap}{prefix}", word + mark * (not is_last) + prefix])
+    return ["".join(way) for way in product(*ways)]
+
+
+def labels_from_names(source: Source, files: list[Path], pattern: NamePattern, options: ReadOptions) -> Labels:
     """A row for each file, in order."""
-    pattern = NamePattern(options.pattern or "")
     readings = {source.name(file): pattern.readings(file) for file in files}
     if unmatched := [name for name, found in readings.items() if not found]:
         raise CsilocError(

@@ -5,6 +5,8 @@ import pytest
 
 from csiloc.errors import CsilocError
 from csiloc.io import read
+from csiloc.io.store import write_store
+from csiloc.layout import Layout
 
 
 @pytest.fixture
@@ -116,3 +118,58 @@ def test_a_pattern_is_used_again_only_for_files_named_alike(tmp_path, save):
     assert read(tmp_path / "test", like=trained).position[0].tolist() == [7, 8]
     (tmp_path / "live/labels.csv").write_text("file,zone\nnow.npy,hall")
     assert read(tmp_path / "live", like={"pattern": "{zone}.npy"}).zone.tolist() == ["hall"] * 2
+
+
+def survey_by(pattern, tmp_path, save, devices=("1", "10")):
+    save(*(f"train/{pattern.format(array=each, antenna=each, x=x, y=4)}" for each in devices for x in (2, 3)))
+    return write_store(read(tmp_path / "train", pattern=pattern, pitch=0.5), tmp_path / "store")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "new"),
+    [
+        ("{array}/x{x}_y{y}.npy", "{}/a.npy"),
+        ("{array}/{x}_{y}/run.npy", "{}/a.npy"),
+        ("{array}/{x}_{y}/run.npy", "{}/today/a.npy"),
+        ("{x}_{y}/{array}.npy", "{}.npy"),
+        ("{array}_x{x}_y{y}.npy", "{}_a.npy"),
+        ("{x}_{y}_{array}.npy", "a_b_{}.npy"),
+        ("antenna_{antenna}_{x}_{y}.npy", "antenna_{}.npy"),
+        ("antenna_{antenna}_{x}_{y}.npy", "antenna_{}_second_try.npy"),
+        ("x{x}_y{y}_ant{antenna}.npy", "ant{}.npy"),
+        ("x{x}_y{y}_ant{antenna}.npy", "now_ant{}.npy"),
+    ],
+)
+def test_new_files_without_positions_are_joined_as_the_training_files_were(tmp_path, save, pattern, new):
+    trained = survey_by(pattern, tmp_path, save)
+    values = save(*(f"new/{new.format(each)}" for each in (1, 10)))
+    survey = read(tmp_path / "new", like=trained)
+    assert survey.shape[1:] == trained.shape[1:] and survey.position is None
+    np.testing.assert_array_equal(survey.csi.reshape(2, 2, 8), np.stack(values, 1))
+
+
+def test_new_files_of_several_arrays_with_several_antennas_are_joined(tmp_path, save):
+    names = [f"{array}/ant{antenna}" for array in ("desk", "door") for antenna in (1, 2)]
+    save(*(f"train/{name}_3_4.npy" for name in names))
+    values = save(*(f"new/{name}.npy" for name in names))
+    survey = read(tmp_path / "new", like=read(tmp_path / "train", pattern="{array}/ant{antenna}_{x}_{y}"))
+    np.testing.assert_array_equal(survey.csi, np.stack(values, 1).reshape(2, 2, 2, 8))
+
+
+def test_new_files_are_paired_by_name_or_by_their_labels(tmp_path, save):
+    trained = survey_by("{array}/{x}_{y}.npy", tmp_path, save, ("desk", "door"))
+    save("new/desk/a.npy", "new/desk/b.npy", "new/door/b.npy")
+    assert read(tmp_path / "new", like=trained).valid[:, 1].tolist() == [0, 0, 1, 1]
+    (tmp_path / "new/labels.csv").write_text("file,x,y\ndesk/a.npy,1,1\ndesk/b.npy,2,2\ndoor/b.npy,1,1")
+    survey = read(tmp_path / "new", like=trained)
+    assert survey.valid[:, 1].tolist() == [1, 1, 0, 0] and survey.position[:, 0].tolist() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("field", ["array", "antenna"])
+def test_new_files_that_name_no_known_device_are_refused_with_the_cause(tmp_path, save, field):
+    trained = survey_by(f"{{{field}}}/{{x}}_{{y}}.npy", tmp_path, save)
+    save("new/monday/a.npy", "new/tuesday/a.npy")
+    survey = read(tmp_path / "new", like=trained)
+    assert len(survey) == 4 and f"one of its {field}s (1, 10)" in str(survey.notes)
+    with pytest.raises(CsilocError, match=f"set pattern, with {{{field}}}"):
+        Layout.of(trained).check(survey)
