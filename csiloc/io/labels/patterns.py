@@ -95,7 +95,7 @@ class NamePattern:
 
 
 def _loosened(name: str) -> list[str]:
-    """`{x}_{y}_ant{antenna}.csv` as `{}_ant{antenna}` and `ant{antenna}`, each with and without an ending."""
+    """`{x}_{y}_ant{antenna}.csv` as `{}_ant{antenna}` and `ant{antenna}`, each also with `.{}` after it."""
     pieces, ways = DEVICE.split(name), []
     for number, piece in enumerate(pieces):
         is_first, is_last = number == 0, number == len(pieces) - 1
@@ -106,7 +106,9 @@ def _loosened(name: str) -> list[str]:
         # Of the text around the labels, only the word that touches a device is part of its name.
         word, mark = ("", "") if is_first else re.findall(r"^([^\W_]*)(.?)", texts[0])[0]
         gap, prefix = ("", "") if is_last else re.findall(r"([\W_]?)([^\W_]+[\W_]*|)$", texts[-1])[0]
-        ways.append([f"{word}{mark}{{}}{gap}{prefix}", word + mark * (not is_last) + prefix])
+        # A wildcard that touched a device would take antenna 12 for antenna 1.
+        is_apart = (is_first or word + mark) and (is_last or gap + prefix)
+        ways.append([f"{word}{mark}{{}}{gap}{prefix}"] * bool(is_apart) + [word + mark * (not is_last) + prefix])
     return ["".join(way) for way in product(*ways)]
 
 

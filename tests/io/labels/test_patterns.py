@@ -168,7 +168,7 @@ def test_new_files_are_paired_by_name_or_by_their_labels(tmp_path, save):
 @pytest.mark.parametrize("field", ["array", "antenna"])
 def test_new_files_that_name_no_known_device_are_refused_with_the_cause(tmp_path, save, field):
     trained = survey_by(f"{{{field}}}/{{x}}_{{y}}.npy", tmp_path, save)
-    save("new/monday/a.npy", "new/tuesday/a.npy")
+    save("new/12/a.npy", "new/103/a.npy")
     survey = read(tmp_path / "new", like=trained)
     assert len(survey) == 4 and f"one of its {field}s (1, 10)" in str(survey.notes)
     with pytest.raises(CsilocError, match=f"set pattern, with {{{field}}}"):
