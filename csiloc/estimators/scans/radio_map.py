@@ -33,6 +33,9 @@ CHANCES = (0.01, 0.85)
 """The least and the most chance of hearing an access point: stray readings happen, and so do missed ones."""
 SILENCE_WEIGHT = 0.3
 """Of an unheard access point's evidence. Scans miss many at once, so their absences are far from independent."""
+SILENCE_PER_READING = 1.0
+"""About twice what a usual scan's silence costs at its own place. Past that, the cost grows only as its logarithm: the
+scan was cut short, and would otherwise be put wherever the fewest access points are heard."""
 DEGREES_OF_FREEDOM = 8
 """Of Student's t, which keeps a moved access point from outvoting the rest."""
 TEMPERATURE = 0.55
@@ -128,11 +131,13 @@ class RadioMap(Estimator):
         strengths = strengths.take(used, 1)
         terms = np.concatenate([strengths > 0, strengths], 1)
         scores = terms @ linear.take(used, 1).reshape(-1, len(silence))
-        scores += silence
-        short = among_largest(scores, min(SHORTLIST, len(silence)))
-
         column, reading = strongest(strengths)
         heard = (reading > 0).astype(np.float32)[:, None]
+        readings = heard.sum(2) + 1
+        excess = silence / (-SILENCE_PER_READING * readings)
+        quiet = -SILENCE_PER_READING * readings * (excess.clip(0, 1) + np.log(excess.clip(1, np.inf)))
+        short = among_largest(scores + quiet, min(SHORTLIST, len(silence)))
+
         entry = (used[column] * len(silence))[..., None] + short[:, None]
         chance, misfit = self.chance_.take(entry), self.level_.take(entry).astype(np.float32)
         misfit *= -STEP_DB
@@ -143,8 +148,8 @@ class RadioMap(Estimator):
         misfit -= offset
         surprise = heard @ np.log1p(np.square(misfit, out=misfit) / (DEGREES_OF_FREEDOM * self.variance_), out=misfit)
         cost = (DEGREES_OF_FREEDOM + 1) / 2 * surprise + np.square(offset / OFFSET_DB) / 2
-        likelihood = silence[short] + (heard @ hearing.take(chance) - cost)[:, 0]
-        best, readings = likelihood.max(1, keepdims=True), heard.sum(2) + 1
+        likelihood = pick(quiet, short) + (heard @ hearing.take(chance) - cost)[:, 0]
+        best = likelihood.max(1, keepdims=True)
         weights = np.exp((likelihood - best) / (TEMPERATURE * np.sqrt(readings)))
         whole = Prediction.among(self.points_.take(short, 0), weights, np.logaddexp(0, -best / readings)[:, 0])
         kept, weights = fewer(whole.weights)

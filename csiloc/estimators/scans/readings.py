@@ -14,6 +14,8 @@ NOISE_DB, OFFSET_DB = 5.0, 4.0
 """Standard deviations: the largest of a reading's own change, and that of the change common to a scan."""
 LOST_SHARE = 0.4
 """The most of a scan's readings that go missing, as they do in a quick scan and when access points are removed."""
+CUT_SHORT = 0.08
+"""The share of scans that were cut short, and may have lost nearly all their readings."""
 SENSITIVITY_DB = (-5.0, 7.0)
 """The range of another receiver's weakest reading, from the survey's."""
 
@@ -45,7 +47,7 @@ def perturbed(strengths: np.ndarray, rng: np.random.Generator, severity: np.ndar
     noise, lost, weakest, offset = severity * np.array(
         [
             rng.uniform(0, NOISE_DB, count),
-            rng.uniform(0, LOST_SHARE, count),
+            rng.uniform(0, LOST_SHARE, count) + (rng.random(count) < CUT_SHORT) * rng.uniform(0.3, 0.6, count),
             rng.uniform(*SENSITIVITY_DB, count),
             rng.normal(0, OFFSET_DB, count),
         ]
