@@ -113,7 +113,8 @@ def test_the_matchers_neighbours_are_those_of_the_sorensen_distance(between):
 
 
 @pytest.mark.parametrize("days", [1, 5])
-def test_the_matcher_never_learns_from_a_scans_own_place_or_day_however_few_there_are(monkeypatch, days):
+def test_only_revisits_learn_from_a_scans_own_place_or_day_however_few_there_are(monkeypatch, days):
+    monkeypatch.setattr("csiloc.estimators.scans.matcher.REVISIT_SHARE", 0)
     # Each scan's height tells its day, without moving it far from the others of its place.
     place, day = np.repeat(np.arange(6), 5), np.arange(30) % days
     position, taught = np.column_stack([GRID[place], 1e-3 * day]), {}
@@ -122,6 +123,22 @@ def test_the_matcher_never_learns_from_a_scans_own_place_or_day_however_few_ther
     offsets = taught["found"] - taught["true"][:, None]
     assert offsets.shape == (64, 30, 3) and offsets[..., :2].any(2).all()
     assert offsets[..., 2].all() == (days > 1)
+
+
+def test_the_matcher_recognizes_a_surveyed_place_where_neighbours_tell_nothing():
+    rng, place = np.random.default_rng(0), np.arange(4 * len(GRID)) // 4
+    levels = rng.uniform(-90, -40, (len(GRID), 6))
+    matcher = ScanMatcher(700).fit(blocks(rng.normal(levels[place], 0.3)), GRID[place], Context(place, place))
+    assert distance(matcher.predict(blocks(rng.normal(levels, 0.3))).estimate, GRID).mean() < 1
+
+
+def test_the_map_does_not_put_a_scan_that_was_cut_short_where_least_is_heard(between):
+    (rssi, true), floor = between, np.vstack([GRID, [[90, 90], [90, 93]]])
+    radio_map = RadioMap().fit(blocks(np.hstack([scans(floor, 0, building) for building in range(3)])), floor)
+    strongest = np.pad(
+        np.where(rssi == np.nanmax(rssi, 1, keepdims=True), rssi, np.nan), ((0, 0), (0, 60)), constant_values=np.nan
+    )
+    assert distance(radio_map.predict(blocks(strongest)).estimate, true).mean() < 5
 
 
 def test_perturbations_invent_no_reading_and_vanish_with_their_severity():

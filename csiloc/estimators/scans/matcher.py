@@ -41,6 +41,9 @@ UNCHANGED_SHARE = 0.4
 """Of the training scans; the others are perturbed."""
 PLACES_PER_HIDDEN = 150
 """A training scan is located without its own place, and without up to one in so many others, the nearest."""
+REVISIT_SHARE = 0.08
+"""Of the training scans, which do see their place's other scans. Without them, it would never learn to trust an
+exact match. More of them cost accuracy between the surveyed places."""
 FEWEST_UNITS = 5
 """With so many days or walks, a training scan is also located without the others of its own."""
 PRIOR_POWER = 6
@@ -109,6 +112,9 @@ class ScanMatcher(Estimator):
             places = np.zeros((len(asked), len(first)), bool)
             np.put_along_axis(places, near, reach, 1)
             hidden |= places.take(number, axis=1)
+        revisits = np.flatnonzero(rng.random(len(asked)) < REVISIT_SHARE)
+        hidden[revisits] &= place[asked[revisits], None] != place
+        hidden[revisits, asked[revisits]] = True
         return np.asarray(hidden)
 
     def _learned(
