@@ -23,7 +23,7 @@ MEASURED = ("spots los_a", "dsi2", "tut5", "ble", "corridors", "days", "onelink 
 SHAPES = {
     "1 x 1 x 52": {"preset": "wifi", "arrays": 1, "antennas": 1, "subcarriers": 52, "samples": 5000},
     "2 x 2 x 114": {"preset": "wifi", "arrays": 2, "antennas": 2, "subcarriers": 114, "samples": 5000},
-    "1 x 16 x 256": {"preset": "table", "samples": 5000},
+    "1 x 8 x 64": {"preset": "table", "antennas": 8, "subcarriers": 64, "samples": 5000},
     "30 access points": {"preset": "walks", "arrays": 30, "samples": 2000},
 }
 COLUMNS = ("Samples", "Error: `auto`; 5-NN", "One sample", "Speed-up", f"{BATCH:,} samples", "Speed-up")
