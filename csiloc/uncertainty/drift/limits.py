@@ -107,7 +107,6 @@ def _variance(deviations: np.ndarray) -> np.ndarray:
 
 def _effective(sets: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """For each column, Kish's effective number of the sets that its observed samples lie in."""
-    number = np.unique(sets, return_inverse=True)[1]
-    counts = np.zeros((number.max() + 1, observed.shape[1]))
-    np.add.at(counts, number, observed)
+    order = sets.argsort()
+    counts = np.add.reduceat(observed[order], np.unique(sets[order], return_index=True)[1], dtype=float)
     return np.asarray(np.maximum(counts.sum(0) ** 2 / np.square(counts).sum(0).clip(1), 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csiloc.estimators.neighbours.search import largest
+from csiloc.estimators.neighbours.search import largest, pick
 from csiloc.uncertainty.drift.reference import Reference, Signatures
 
 NEIGHBOURS, SHORTLIST = 6, 40
@@ -97,38 +97,53 @@ class Matching:
         return rows, np.isfinite(np.take_along_axis(closeness, rows, 1))
 
     @cached_property
+    def _heard(self) -> np.ndarray:
+        return self.known.heard
+
+    @cached_property
     def _squares(self) -> np.ndarray:
         return np.square(self._strengths)
 
     def _scans(self, samples: Signatures, used: np.ndarray, barred: np.ndarray) -> Residuals:
         levels, known = samples.levels[..., 0], self.known.levels[..., 0]
         rows, allowed = (each[:, :NEIGHBOURS] for each in self._shortlist(self._above_floor(levels), used, barred))
-        gaps = np.where(used, levels - _mean(known[rows], self.known.heard[rows] & allowed[..., None]), np.nan)
+        gaps = np.where(used, levels - _mean(known[rows], self._heard[rows] & allowed[..., None]), np.nan)
         offset = _common(gaps)
         levels = levels - np.nan_to_num(offset)[:, None]
+        rows, allowed = self._shortlist(self._above_floor(levels), used, barred)
+        # Most access points are heard by neither a scan nor its matches, and need no work.
+        near = samples.heard | self._heard[rows].any(1)
+        columns = (~near).argsort(1, kind="stable")[:, : near.sum(1).max()]
+        entries = rows[..., None] * len(used) + columns[:, None]
+        levels, used, strengths = pick(levels, columns), used[columns], self._strengths.take(entries)
         own = self._above_floor(levels)
-        rows, allowed = self._shortlist(own, used, barred)
         # Each access point is predicted from the matches of all the others, so that it cannot hide its own change.
-        parts = np.abs(self._strengths[rows] - own[:, None]) * used
+        parts = np.abs(strengths - own[:, None]) * used[:, None]
         cost = np.where(allowed, parts.sum(2), np.inf)
         others = cost[..., None] - parts
         count = min(NEIGHBOURS, rows.shape[1])
         chosen = (others <= np.partition(others, count - 1, axis=1)[:, count - 1 : count]) & allowed[..., None]
-        theirs = chosen & self.known.heard[rows]
-        strength, expected = _mean(self._strengths[rows], chosen), 2 * theirs.sum(1) > chosen.sum(1)
+        theirs = chosen & self._heard.take(entries)
+        strength, expected = _mean(strengths, chosen), 2 * theirs.sum(1) > chosen.sum(1)
         clear = strength > CLEAR_DB
         # Phones miss an access point now and then, so a miss says nothing of its level.
-        mismatch = np.where(
-            samples.heard & (clear | (own > CLEAR_DB)), np.log(np.abs(own - strength) + GRAIN_DB), np.nan
-        )
+        telling = pick(samples.heard, columns) & (clear | (own > CLEAR_DB))
+        mismatch = np.where(telling, np.log(np.abs(own - strength) + GRAIN_DB), np.nan)
         shared = _common(np.where(used, mismatch, np.nan))
-        gain = np.where(clear, levels - _mean(known[rows], theirs), np.nan)
-        nearest = np.take_along_axis(rows, cost.argmin(1)[:, None], 1)[:, 0]
+        gain = np.where(clear, levels - _mean(known.take(entries), theirs), np.nan)
+        nearest = pick(rows, cost.argmin(1)[:, None])[:, 0]
         audible = strength + np.nan_to_num(offset).clip(None, 0)[:, None] > CLEAR_DB
         # A scan of few access points has nothing in common taken out, so it is set on the same scale.
         mismatch -= np.where(np.isnan(shared), np.log(2 * GRAIN_DB), shared)[:, None]
-        common = np.column_stack([shared, offset])
-        return Residuals(nearest, mismatch, gain[..., None], samples.heard, expected & audible, common)
+
+        def widened(values: np.ndarray, filling: float) -> np.ndarray:
+            np.put_along_axis(wide := np.full(near.shape, filling, values.dtype), columns, values, 1)
+            return wide
+
+        return Residuals(
+            nearest, widened(mismatch, np.nan), widened(gain, np.nan)[..., None], samples.heard,
+            widened(expected & audible, False), np.column_stack([shared, offset]),
+        )  # fmt: skip
 
     def filled(self, levels: np.ndarray, left_out: np.ndarray) -> np.ndarray:
         """Scans with the access points under the mask `left_out` as the matches of the others heard them."""
