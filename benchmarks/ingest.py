@@ -14,7 +14,6 @@ from common import seconds
 from csiloc.io import read, write
 from csiloc.io.channels.rows import LazyRows
 from csiloc.io.store import write_store
-from csiloc.parallel import map_threads
 from csiloc.survey import Survey
 
 best = partial(seconds, repeats=2)
@@ -26,21 +25,6 @@ def sweeps(folder: Path) -> None:
     plain = best(lambda: [pd.read_csv(file, sep=";", comment="#").shape for file in folder.rglob("*.csv")])
     ours = best(lambda: read(folder))
     print(f"UCI layout (simulated): {ours:.2f} s; a pandas.read_csv loop {plain:.2f} s; {plain / ours:.1f}x faster")
-
-
-def ctw(folder: Path) -> None:
-    import h5py
-
-    def whole() -> None:
-        with h5py.File(folder / "h_Estimated_CTW_Train.h5") as file:
-            file["h_Estimated"][()]
-
-    def blocks() -> None:
-        survey = read(folder)
-        map_threads(lambda rows: survey.channels(rows).shape, survey.blocks())
-
-    plain, ours = best(whole), best(blocks)
-    print(f"CTW layout (simulated): {ours:.2f} s; one h5py read {plain:.2f} s; {ours / plain:.1f}x its time")
 
 
 def ingest(path: Path) -> tuple[float, float]:
@@ -64,8 +48,7 @@ if __name__ == "__main__":
     # First, while this process is small: a child's peak memory starts from its parent's.
     for count in (5_000, 50_000):
         print("{:,} random samples to a store: {:.2f} s, {:.0f} MB".format(count, *scaling(count)))
-    if data := os.environ.get("CSILOC_BENCH_DATA"):
+    if (data := os.environ.get("CSILOC_BENCH_DATA")) and Path(data, "rooms").exists():
         sweeps(Path(data, "rooms"))
-        ctw(Path(data, "table"))
     else:
-        print("Skipped the UCI and CTW layouts: CSILOC_BENCH_DATA is not set.")
+        print("Skipped the UCI layout: CSILOC_BENCH_DATA does not hold `rooms`.")
