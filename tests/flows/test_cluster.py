@@ -148,7 +148,9 @@ def test_a_scheduled_run_outlasts_a_lost_worker_and_a_restart_of_mlflow(lab, pos
     start_mlflow()
     assert site.wait_for(ended, ui) == [("Completed",)], log()
 
-    assert size < 100_000 < min(file.stat().st_size for file in (lab.root / "shared").glob("*/features/*.npy"))
+    # A task carries no features. The one small table is the signal strength, for the baselines.
+    tables = sorted(file.stat().st_size for file in (lab.root / "shared").glob("*/features/*.npy"))
+    assert size < 100_000 < tables[1]
     assert rows("mlflow", "SELECT name, version FROM registered_model_aliases") == [("lab", 1)]
     assert rows("mlflow", "SELECT status FROM runs") == [("FINISHED",)] * 3
     assert not any((site.root / name).exists() for name in ("mlflow.db", "mlartifacts", ".csiloc/prefect"))
