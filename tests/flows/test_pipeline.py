@@ -72,6 +72,7 @@ def test_nothing_has_touched_the_raw_files_or_the_home_folder(trained):
     assert not list((trained.root.parent / "home").rglob("*"))
 
 
+@pytest.mark.slow
 def test_a_moved_project_keeps_its_registry_and_an_unread_setting_reruns_nothing(project, monkeypatch, tiny):
     runs = project.mlflow("SELECT run_uuid FROM runs")
     with project.params() as params:
@@ -91,6 +92,7 @@ def test_a_failed_retraining_keeps_every_result(project):
     assert project.results() == before
 
 
+@pytest.mark.slow
 def test_the_pipeline_keeps_a_users_files_in_its_folders(make_site):
     site = make_site()
     site.run("csiloc", "init", ".")
@@ -105,6 +107,7 @@ def test_the_pipeline_keeps_a_users_files_in_its_folders(make_site):
     assert [file.read_text() for file in mine] == ["mine", "mine"]
 
 
+@pytest.mark.slow
 def test_assemble_mixes_the_matching_members_and_keeps_the_files_beside_the_model(project):
     shutil.copytree(project.root / "results/lab/model", out := project.root / "mixed")
     (out / "notes.txt").write_text("mine")

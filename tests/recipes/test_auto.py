@@ -68,6 +68,7 @@ def test_auto_works_on_200_samples_of_any_kind(name, tiny, revisit):
     assert mean_error(model, test) < {"one value": 1.1, "one antenna": 0.8}.get(name, 0.6) * guess
 
 
+@pytest.mark.slow
 def test_auto_copes_with_unheard_arrays():
     survey = simulate(Simulation(preset="wifi", samples=1200))
     assert not survey.valid.all()
@@ -75,6 +76,7 @@ def test_auto_copes_with_unheard_arrays():
     assert ours.metrics["mean_error_m"] < plain.metrics["mean_error_m"]
 
 
+@pytest.mark.slow
 def test_auto_classifies_rooms_and_beats_the_cascade(rooms):
     ours, theirs = (Localizer(recipe, "low", split="holdout").fit(rooms) for recipe in ("auto", "cascade"))
     # The test set has only 17 places.

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from csiloc import Localizer, Survey
 from csiloc.recipes.comparison import compare
@@ -32,6 +33,7 @@ def test_only_the_last_real_visit_of_a_revisited_environment_is_the_newest():
     assert not newest_visit(None, np.zeros(50)).any()
 
 
+@pytest.mark.slow
 def test_old_data_counts_for_less_only_where_it_misleads():
     changed, today = joined(visit(0), visit(30, SWAPPED)), visit(31, SWAPPED)
     dated, undated = (Localizer(effort="low").fit(each) for each in (changed, replace(changed, time=None)))

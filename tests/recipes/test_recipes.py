@@ -44,6 +44,7 @@ def test_recipe_locates_and_test_data_changes_nothing(recipe, tiny, revisit):
 
 
 @pytest.mark.parametrize("recipe", ["auto", "knn"])
+@pytest.mark.slow
 def test_a_held_out_part_chooses_nothing_about_its_own_answer(recipe, tiny):
     """Its labels are spoiled after the members' fits, so only a choice or a calibration could pass them on."""
     settings = Localizer(recipe, split="auto", **QUICK).settings
