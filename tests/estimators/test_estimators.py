@@ -45,6 +45,7 @@ def test_mlp_learns_in_either_precision(monkeypatch, bfloat16):
 
 
 @pytest.mark.parametrize("estimator", [KernelRidge(), MixupMLP(width=32, steps=300)])
+@pytest.mark.slow
 def test_regressors_reach_into_a_held_out_region(estimator):
     rng = np.random.default_rng(0)
     position = rng.random((500, 2))

@@ -12,6 +12,8 @@ import pytest
 import csiloc
 from csiloc import io
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_flow_gives_the_model_that_the_library_does(trained, same_predictions):
     same_predictions(trained.root / "results/lab/model", trained.root / "data/raw/lab")
@@ -72,7 +74,6 @@ def test_nothing_has_touched_the_raw_files_or_the_home_folder(trained):
     assert not list((trained.root.parent / "home").rglob("*"))
 
 
-@pytest.mark.slow
 def test_a_moved_project_keeps_its_registry_and_an_unread_setting_reruns_nothing(project, monkeypatch, tiny):
     runs = project.mlflow("SELECT run_uuid FROM runs")
     with project.params() as params:
@@ -92,7 +93,6 @@ def test_a_failed_retraining_keeps_every_result(project):
     assert project.results() == before
 
 
-@pytest.mark.slow
 def test_the_pipeline_keeps_a_users_files_in_its_folders(make_site):
     site = make_site()
     site.run("csiloc", "init", ".")
@@ -107,7 +107,6 @@ def test_the_pipeline_keeps_a_users_files_in_its_folders(make_site):
     assert [file.read_text() for file in mine] == ["mine", "mine"]
 
 
-@pytest.mark.slow
 def test_assemble_mixes_the_matching_members_and_keeps_the_files_beside_the_model(project):
     shutil.copytree(project.root / "results/lab/model", out := project.root / "mixed")
     (out / "notes.txt").write_text("mine")
@@ -118,14 +117,12 @@ def test_assemble_mixes_the_matching_members_and_keeps_the_files_beside_the_mode
     assert (out / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.slow
 def test_assemble_refuses_members_that_saw_its_test_data(project):
     failed = project.run("csiloc", "assemble", "--filter", "params.learner = 'MLP'", "--set", "split.seed=1", ok=False)
     assert "test samples" in failed.stderr.splitlines()[-1]
     assert not project.shown_as_running()
 
 
-@pytest.mark.slow
 def test_an_experiment_trains_only_its_new_member_shows_all_and_is_judged_later(project):
     with project.params() as params:
         members = json.dumps([*params["slope_ensemble"]["members"], {"layers": 1, "width": 8}]).replace('"', "")
@@ -148,7 +145,6 @@ def test_an_experiment_trains_only_its_new_member_shows_all_and_is_judged_later(
     assert "promotion.champion_error_m" in project.tags(run)
 
 
-@pytest.mark.slow
 def test_a_study_stage_reuses_the_members_and_logs_its_table(project):
     with project.params() as params:
         params["studies"] = {"mixing": "lab"}
@@ -159,7 +155,6 @@ def test_a_study_stage_reuses_the_members_and_logs_its_table(project):
         assert logged.read_bytes() == (project.root / "studies" / name).read_bytes()
 
 
-@pytest.mark.slow
 def test_a_clone_rebuilds_the_registry_from_what_dvc_pulls(project, make_site, monkeypatch, tiny):
     project.run("dvc", "remote", "add", "--default", "shelf", project.root.parent / "remote")
     project.run("dvc", "push")
@@ -174,7 +169,6 @@ def test_a_clone_rebuilds_the_registry_from_what_dvc_pulls(project, make_site, m
     assert csiloc.load("models:/lab@champion").predict(tiny).equals(expected)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["store", "runs"])
 def test_what_mlflow_has_lost_is_restored_before_a_rerun_so_no_member_is_retrained(project, loss):
     if loss == "store":
@@ -199,7 +193,6 @@ def test_what_mlflow_has_lost_is_restored_before_a_rerun_so_no_member_is_retrain
     assert ("Against version 1" if loss == "runs" else "no champion") in project.tags(run)["promotion.reason"]
 
 
-@pytest.mark.slow
 def test_surveys_of_signal_strength_and_of_zones_alone_get_a_verdict_and_their_problems(project):
     rng = np.random.default_rng(0)
     position = np.repeat(rng.uniform(0, 20, (40, 2)), 4, axis=0)

@@ -91,6 +91,7 @@ class Magnitudes(BaseEstimator):
         return np.abs(channels)
 
 
+@pytest.mark.slow
 def test_own_estimators_compete_and_are_saved(tiny, revisit, tmp_path):
     candidates = [
         {"path": "sklearn.ensemble.ExtraTreesRegressor", "params": {"n_estimators": 10}},
