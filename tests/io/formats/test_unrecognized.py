@@ -10,7 +10,7 @@ from csiloc.io import read
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.csv.gz", gzip.compress(b"re_0,im_0"), "compressed.*Unpack"),
+        ("a.csv.gz", gzip.compress(b"re_0,im_0", mtime=0), "compressed.*Unpack"),
         ("a.mat", b"version https://git-lfs.github.com/spec/v1\n" * 5, "Git LFS"),
         ("a.npz", b"<!DOCTYPE html><p>Sign in", "web page"),
         ("a.bin", b"\x93NUMPY\x01\x00", r"\.npy file under another name"),
